@@ -1,0 +1,1 @@
+"""What runs the graphs. `interface` is the contract, and `choose` picks one."""

@@ -1,0 +1,34 @@
+"""A back end owns memory and runs graphs on it. State, steps and chunking are the engine's business."""
+
+from collections.abc import Callable, Mapping
+from typing import Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dfm_stream.model_folder import Graph, Shape
+
+Array = NDArray[np.float32]
+
+
+class Buffer(Protocol):
+    """A float32 tensor at a fixed address on the device. It starts at zero."""
+
+    def write(self, values: Array | float) -> None: ...
+
+    def read(self) -> Array:
+        """The values, valid until the buffer is next written or run into."""
+        ...
+
+
+OwnBuffer = TypeVar("OwnBuffer", bound=Buffer)
+
+
+class Backend(Protocol[OwnBuffer]):
+    def allocate(self, shape: Shape) -> OwnBuffer: ...
+
+    def bind(
+        self, graph: Graph, frames: int, inputs: Mapping[str, OwnBuffer], outputs: Mapping[str, OwnBuffer]
+    ) -> Callable[[], object]:
+        """A call that runs the graph on `frames` frames of one stream. Binding may overwrite the outputs."""
+        ...

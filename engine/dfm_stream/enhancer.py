@@ -1,0 +1,195 @@
+"""The Python API: a stateful stream that takes chunks of any size, and a function for whole signals."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from os import PathLike
+from typing import Any, Literal, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from dfm_stream.backends.choose import open_backend
+from dfm_stream.errors import DfmError
+from dfm_stream.model_folder import MAX_STEPS, load_model
+from dfm_stream.pipeline import Pipeline
+from dfm_stream.sample_types import Layout, to_channels
+from dfm_stream.solver import Solution
+from dfm_stream.stft import Samples
+
+MIN_RATE, MAX_RATE = 8000, 192000
+MAX_BLOCK_MS = 1000
+# Long chunks go through in passes of about this many frames, which bounds the working memory.
+PASS_FRAMES = 512
+
+
+class Options(TypedDict, total=False):
+    device: str
+    backend: str
+    model: str | PathLike[str]
+    steps: int | Literal["auto"]
+    block_ms: float | None
+    max_attenuation_db: float | None
+
+
+class Enhancer:
+    """Denoises one stream. It is not thread-safe: give each stream its own.
+
+    Audio is float32, float64 or int16, of shape (samples,) or (samples, channels), and comes back alike.
+
+    Args:
+        sample_rate: 8000 to 192000 Hz.
+        device: "cpu", "cuda" or "cuda:N".
+        backend: "onnxruntime" or "tensorrt".
+        model: a bundled model's name, or a folder made by dfm-export.
+        steps: Euler steps for every block, or "auto" to choose by each block's difficulty.
+        block_ms: the audio that shares one step decision: whole hops, by default one (10 ms).
+        max_attenuation_db: the most that is taken off any sound. None is no limit, and 0 is a bypass.
+        whole_blocks: a promise that every chunk is a multiple of `block_samples`, which saves a block of latency.
+    """
+
+    def __init__(
+        self,
+        sample_rate: int,
+        *,
+        device: str = "cpu",
+        backend: str = "onnxruntime",
+        model: str | PathLike[str] = "default",
+        steps: int | Literal["auto"] = "auto",
+        block_ms: float | None = None,
+        max_attenuation_db: float | None = None,
+        whole_blocks: bool = False,
+    ) -> None:
+        if not (_is_number(sample_rate, MIN_RATE, MAX_RATE) and sample_rate == int(sample_rate)):
+            raise DfmError(f"the sample rate must be a whole number from {MIN_RATE} to {MAX_RATE} Hz, not {sample_rate!r}")
+        if steps != "auto" and not (isinstance(steps, Integral) and _is_number(steps, 1, MAX_STEPS)):
+            raise DfmError(f'steps must be "auto" or a whole number from 1 to {MAX_STEPS}, not {steps!r}')
+        self.max_attenuation_db = max_attenuation_db
+        self._model = load_model(model)
+        signal = self._model.signal
+        block_ms = signal.hop_ms if block_ms is None else block_ms
+        if not _is_number(block_ms, signal.hop_ms, MAX_BLOCK_MS) or block_ms % signal.hop_ms:
+            raise DfmError(f"the block must be a multiple of {signal.hop_ms:g} ms up to {MAX_BLOCK_MS}, not {block_ms!r}")
+
+        self.sample_rate = int(sample_rate)
+        self.hop_samples = signal.hop_samples(self.sample_rate)
+        self._block_frames = round(block_ms / signal.hop_ms)
+        self.block_samples = self._block_frames * self.hop_samples
+        self._buffering = 0 if whole_blocks else self.block_samples
+        #: How late `process` returns each sample.
+        self.latency_samples = (signal.hops_per_window - 1) * self.hop_samples + self._buffering
+        #: Lower it to save time when blocks run late.
+        self.step_limit = MAX_STEPS
+        #: Called with the steps and the speech probability of each frame that `process` finishes.
+        self.on_frames: Callable[[NDArray[np.intp], Samples], None] | None = None
+        self._fixed_steps = None if steps == "auto" else int(steps)
+        self._backend = open_backend(backend, device, self._model)
+        self._pipelines: list[Pipeline] = []
+        self.reset()
+
+    @property
+    def max_attenuation_db(self) -> float | None:
+        """It can be changed between chunks; the overlapping windows fade from one value to the next."""
+        return self._max_attenuation_db
+
+    @max_attenuation_db.setter
+    def max_attenuation_db(self, decibels: float | None) -> None:
+        if decibels is not None and not _is_number(decibels, 0, math.inf):
+            raise DfmError(f"the maximum attenuation must be 0 dB or more, not {decibels!r}")
+        self._max_attenuation_db = decibels
+        self._dry = 0.0 if decibels is None else 10 ** (-float(decibels) / 20)
+
+    @property
+    def steps_used(self) -> int:
+        """Euler steps of the latest block, on its hardest channel. Digital silence takes none."""
+        return max((int(np.count_nonzero(solution.step_sizes[-1])) for solution in self._latest), default=0)
+
+    @property
+    def speech_probability(self) -> float:
+        """Of the latest block, on the channel where it is highest."""
+        frames = self._block_frames
+        return max((float(solution.speech_probability[-frames:].mean()) for solution in self._latest), default=0.0)
+
+    def process(self, chunk: ArrayLike) -> NDArray[Any]:
+        """Any number of samples in, and as many out, `latency_samples` late."""
+        channels, layout = to_channels(chunk)
+        if not self._buffering and channels.shape[1] % self.block_samples:
+            raise DfmError(
+                f"with whole_blocks, chunks must be multiples of {self.block_samples} samples, not {channels.shape[1]}"
+            )
+        if self._layout is None:
+            self._start(len(channels))
+        elif len(channels) != len(self._waiting):
+            raise DfmError(f"the stream has {len(self._waiting)} channels, not {len(channels)}; call reset() to change")
+        self._layout = layout
+        return layout.restore(self._advance(channels))
+
+    def flush(self) -> NDArray[Any]:
+        """The last `latency_samples` samples. The next chunk then starts a new stream."""
+        if self._layout is None:
+            return np.zeros(self.latency_samples, np.float32)
+        blocks = math.ceil(self.latency_samples / self.block_samples)
+        length = self.latency_samples if self._buffering else blocks * self.block_samples
+        tail = self._advance(np.zeros((len(self._waiting), length), np.float32))
+        result = self._layout.restore(tail[:, : self.latency_samples])
+        self.reset()
+        return result
+
+    def reset(self) -> None:
+        """Forget the stream so far, along with any audio that has not come out."""
+        self._layout: Layout | None = None
+        self._latest: list[Solution] = []
+
+    def warm_up(self, chunk_samples: int = 0, channels: int = 1) -> None:
+        """Load and compile now all that chunks of up to this size need, so that none is slow. It also resets."""
+        self._start(channels)
+        frames = max(math.ceil(chunk_samples / self.block_samples), 1) * self._block_frames
+        noise = np.random.default_rng(0).standard_normal(self.block_samples, np.float32)
+        for pipeline in self._pipelines[:channels]:
+            pipeline.warm_up(frames)
+            pipeline.process(noise, self._dry, self.step_limit)
+        self.reset()
+
+    def _start(self, channels: int) -> None:
+        for pipeline in self._pipelines[:channels]:
+            pipeline.reset()
+        while len(self._pipelines) < channels:
+            self._pipelines.append(
+                Pipeline(self._model, self._backend, self.hop_samples, self._block_frames, self._fixed_steps)
+            )
+        self._waiting = np.zeros((channels, 0), np.float32)
+        self._ready = np.zeros((channels, self._buffering), np.float32)
+
+    def _advance(self, channels: Samples) -> Samples:
+        """Enhance every block that `channels` completes, and return as many samples as it has."""
+        waiting = np.concatenate((self._waiting, channels), axis=1) if self._waiting.size else channels
+        whole = waiting.shape[1] // self.block_samples * self.block_samples
+        held = self._ready.shape[1]
+        ready = np.empty((len(channels), held + whole), np.float32)
+        ready[:, :held] = self._ready
+        stride = PASS_FRAMES // self._block_frames * self.block_samples
+        for start in range(0, whole, stride):
+            stop = min(start + stride, whole)
+            self._latest = []
+            for channel, pipeline in enumerate(self._pipelines[: len(channels)]):
+                clean, solution = pipeline.process(waiting[channel, start:stop], self._dry, self.step_limit)
+                ready[channel, held + start : held + stop] = clean
+                self._latest.append(solution)
+            if self.on_frames:
+                self.on_frames(
+                    np.max([solution.steps for solution in self._latest], axis=0),
+                    np.max([solution.speech_probability for solution in self._latest], axis=0),
+                )
+        # Copies, because callers reuse their buffers.
+        self._waiting, self._ready = waiting[:, whole:].copy(), ready[:, channels.shape[1] :].copy()
+        return ready[:, : channels.shape[1]]
+
+
+def enhance(audio: ArrayLike, sample_rate: int, **options: Unpack[Options]) -> NDArray[Any]:
+    """Denoise a whole signal. The result has its type and shape, with no delay. Options are `Enhancer`'s."""
+    enhancer = Enhancer(sample_rate, **options)
+    return np.concatenate((enhancer.process(audio), enhancer.flush()))[enhancer.latency_samples :]
+
+
+def _is_number(value: object, least: float, most: float) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and least <= float(value) <= most

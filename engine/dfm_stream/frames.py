@@ -1,0 +1,108 @@
+"""Spectra at any rate to the model's frames, and back.
+
+A frame has shape (2, width): real and imaginary parts of the whole bins, then one real magnitude for
+each pooled band. It is divided by a running level and its magnitudes are compressed.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from dfm_stream.signal_format import SignalFormat
+from dfm_stream.stft import Spectra
+
+Frames = NDArray[np.float32]
+Levels = NDArray[np.float64]
+
+# Quieter frames count as digital silence, and leave the level alone.
+SILENCE = 1e-10
+# No frame stands more than this far above its level, so a first word after a long pause stays in range.
+HEADROOM = 20.0
+# DC offset and rumble say nothing about how loud the speech is.
+FIRST_LEVEL_BIN = 2
+
+
+class FrameCodec:
+    """Holds one stream's running level."""
+
+    def __init__(self, signal: SignalFormat) -> None:
+        self._edges = np.array(signal.band_edges)
+        self._compression = signal.compression
+        self._decay = math.exp(-signal.hop_ms / 1000 / signal.level_seconds)
+        self._sum_and_weight = np.zeros(2)
+
+    def track_level(self, spectra: Spectra) -> Levels:
+        return _track_level(spectra, self._edges[0], self._decay, self._sum_and_weight)
+
+    def encode(self, spectra: Spectra, levels: Levels) -> Frames:
+        return _encode(spectra, levels, self._edges, self._compression)
+
+    def decode(self, clean: Frames, noisy: Frames, spectra: Spectra, dry: float = 0.0) -> Spectra:
+        """Change `spectra`, which `noisy` encodes, as `clean` changes `noisy`. `dry` of them stays as is."""
+        return _decode(clean, noisy, spectra, self._edges, self._compression, dry)
+
+
+@njit(cache=True, fastmath=True)
+def _power(spectrum: Spectra) -> float:
+    total = 0.0
+    for value in spectrum:
+        total += float(value.real) ** 2 + float(value.imag) ** 2
+    return total
+
+
+@njit(cache=True)
+def _track_level(spectra: Spectra, whole_bins: int, decay: float, sum_and_weight: Levels) -> Levels:
+    levels = np.ones(len(spectra))
+    for t in range(len(spectra)):
+        magnitude = math.sqrt(_power(spectra[t][FIRST_LEVEL_BIN:whole_bins]) / whole_bins)
+        if magnitude > SILENCE:
+            # Averaging square roots keeps a slam from dominating the next seconds.
+            sum_and_weight[0] = decay * sum_and_weight[0] + math.sqrt(magnitude)
+            sum_and_weight[1] = decay * sum_and_weight[1] + 1
+            levels[t] = max((sum_and_weight[0] / sum_and_weight[1]) ** 2, magnitude / HEADROOM)
+    return levels
+
+
+@njit(cache=True, fastmath=True)
+def _encode(spectra: Spectra, levels: Levels, edges: NDArray[np.int64], compression: float) -> Frames:
+    whole_bins = edges[0]
+    frames = np.zeros((len(spectra), 2, whole_bins + len(edges) - 1), np.float32)
+    exponent = np.float32((compression - 1) / 2)
+    for t in range(len(spectra)):
+        spectrum, scale = spectra[t], np.float32(1 / levels[t])
+        for k in range(min(whole_bins, len(spectrum))):
+            real, imag = spectrum[k].real * scale, spectrum[k].imag * scale
+            gain = (real * real + imag * imag + np.float32(1e-20)) ** exponent
+            frames[t, 0, k], frames[t, 1, k] = real * gain, imag * gain
+        for band in range(len(edges) - 1):
+            power = _power(spectrum[edges[band] : edges[band + 1]]) / (edges[band + 1] - edges[band])
+            frames[t, 0, whole_bins + band] = (math.sqrt(power) * scale) ** compression
+    return frames
+
+
+@njit(cache=True, fastmath=True)
+def _decode(
+    clean: Frames, noisy: Frames, spectra: Spectra, edges: NDArray[np.int64], compression: float, dry: float
+) -> Spectra:
+    whole_bins, width = edges[0], clean.shape[2]
+    exponent = np.float32((1 / compression - 1) / 2)
+    result = np.empty_like(spectra)
+    for t in range(len(spectra)):
+        source, target = spectra[t], result[t]
+        for k in range(min(width, len(source))):
+            before = complex(noisy[t, 0, k], noisy[t, 1, k])
+            mask = complex(clean[t, 0, k], clean[t, 1, k]) * before.conjugate()
+            mask *= 1 / (before.real**2 + before.imag**2 + 1e-20)
+            mask *= np.float32(mask.real**2 + mask.imag**2) ** exponent
+            if k < whole_bins:
+                target[k] = source[k] * (dry + (1 - dry) * mask)
+                continue
+            band = k - whole_bins
+            # The top band's gain also serves all above it, at rates over 48 kHz.
+            stop = len(source) if k == width - 1 else min(edges[band + 1], len(source))
+            gain = np.float32(dry + (1 - dry) * min(abs(mask), 1.0))
+            for pooled in range(edges[band], stop):
+                target[pooled] = source[pooled] * gain
+    return result

@@ -1,0 +1,96 @@
+"""An exported model: `model.json` beside `encoder.onnx` and `velocity.onnx`. See docs/model-format.md."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from dfm_stream.atomic import atomic_path
+from dfm_stream.errors import DfmError
+from dfm_stream.signal_format import SignalFormat
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+BUNDLED_MODELS = Path(__file__).parent / "models"
+GRAPH_NAMES = ("encoder", "velocity")
+MAX_STEPS = 32
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Graph:
+    name: str
+    onnx: bytes
+    # Per stream, of the inputs `state_0`, `state_1`, … and the outputs `next_state_0`, …
+    state_shapes: tuple[Shape, ...]
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.onnx).hexdigest()
+
+
+@dataclass(frozen=True)
+class Model:
+    signal: SignalFormat
+    latent_width: int
+    max_steps: int
+    step_decay: float
+    encoder: Graph
+    velocity: Graph
+
+    def save(self, folder: Path, training: list[dict[str, Any]]) -> None:
+        graphs = (self.encoder, self.velocity)
+        manifest = {
+            "version": FORMAT_VERSION,
+            "signal": asdict(self.signal),
+            "latent_width": self.latent_width,
+            "max_steps": self.max_steps,
+            "step_decay": self.step_decay,
+            **{graph.name: {"sha256": graph.sha256, "state_shapes": graph.state_shapes} for graph in graphs},
+            "training": training,
+        }
+        lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items())
+        files = {f"{graph.name}.onnx": graph.onnx for graph in graphs} | {MANIFEST: f"{{\n{lines}\n}}\n".encode()}
+        for name, content in files.items():
+            with atomic_path(folder / name) as partial:
+                partial.write_bytes(content)
+
+
+def load_model(name_or_path: str | PathLike[str]) -> Model:
+    bundled = {manifest.parent.name: manifest.parent for manifest in BUNDLED_MODELS.glob(f"*/{MANIFEST}")}
+    is_bundled = isinstance(name_or_path, str) and name_or_path in bundled
+    folder = bundled[str(name_or_path)] if is_bundled else Path(name_or_path).expanduser()
+    if folder.name == MANIFEST:
+        folder = folder.parent
+    if not (folder / MANIFEST).is_file():
+        raise DfmError(
+            f"no model at {folder}: name a bundled one ({', '.join(sorted(bundled))}) or a folder made by dfm-export"
+        )
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["version"] == FORMAT_VERSION:
+            return _parse(manifest, folder)
+    except (KeyError, TypeError, ValueError, OverflowError, FileNotFoundError) as error:
+        problem = f"{MANIFEST} lacks {error}" if isinstance(error, KeyError) else error
+        raise DfmError(f"the model at {folder} is damaged ({problem}); export it again") from None
+    raise DfmError(
+        f"the model at {folder} has format version {manifest['version']!r}, and this release reads version "
+        f"{FORMAT_VERSION}; upgrade dfm-stream"
+    )
+
+
+def _parse(manifest: dict[str, Any], folder: Path) -> Model:
+    graphs = []
+    for name in GRAPH_NAMES:
+        shapes = tuple(tuple(map(int, shape)) for shape in manifest[name]["state_shapes"])
+        graphs.append(Graph(name, (folder / f"{name}.onnx").read_bytes(), shapes))
+        if graphs[-1].sha256 != manifest[name]["sha256"]:
+            raise ValueError(f"{name}.onnx does not match its checksum")
+    signal = SignalFormat(**{**manifest["signal"], "band_edges": tuple(map(int, manifest["signal"]["band_edges"]))})
+    max_steps, step_decay = int(manifest["max_steps"]), float(manifest["step_decay"])
+    if not (1 <= max_steps <= MAX_STEPS and 0 < step_decay < 100):
+        raise ValueError("max_steps or step_decay is out of range")
+    return Model(signal, int(manifest["latent_width"]), max_steps, step_decay, *graphs)

@@ -1,0 +1,76 @@
+"""The Euler solver: from noisy frames x0 (ζ = 0) to clean ones (ζ = 1), with its own steps for each block.
+
+A frame that skips a step leaves that step's state untouched. Each step so sees its own frames in order,
+whether they come one at a time or gathered from a long chunk.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dfm_stream.backends.interface import Array
+from dfm_stream.frames import Frames
+from dfm_stream.model_folder import Model
+from dfm_stream.networks import Networks, Prediction
+from dfm_stream.schedule import StepSizes, adaptive_sizes, step_fractions, uniform_sizes
+
+
+class Solution(NamedTuple):
+    """Valid until the next `solve`."""
+
+    clean: Frames
+    # A row for each frame, all zeros for digital silence.
+    step_sizes: StepSizes
+    speech_probability: Array
+
+    @property
+    def steps(self) -> NDArray[np.intp]:
+        return np.asarray(np.count_nonzero(self.step_sizes, axis=1))
+
+
+class Solver:
+    def __init__(self, networks: Networks, model: Model, fixed_steps: int | None, block_frames: int) -> None:
+        self._networks, self._model = networks, model
+        self._fixed_steps, self._block_frames = fixed_steps, block_frames
+
+    def solve(self, x0: Frames, step_limit: int) -> Solution:
+        """`x0` holds whole blocks."""
+        sounding = x0.any(axis=(1, 2))
+        if all_sounding := np.count_nonzero(sounding) == len(x0):
+            first = self._networks.predict(0, x0)
+        else:
+            first = self._predict_around_silence(x0, sounding)
+        if self._fixed_steps:
+            sizes = uniform_sizes(len(x0), min(self._fixed_steps, step_limit))
+        else:
+            most = min(self._model.max_steps, step_limit)
+            sizes = adaptive_sizes(first.assessment[:, 0], self._block_frames, most, self._model.step_decay)
+        if not all_sounding:
+            sizes[~sounding] = 0
+        if not np.count_nonzero(sizes[:, 1:]):
+            return Solution(first.estimate, sizes, first.assessment[:, 1])
+        speech_probability = first.assessment[:, 1].copy()
+        return Solution(self.integrate(x0, first, sizes), sizes, speech_probability)
+
+    def integrate(self, x0: Frames, first: Prediction, sizes: StepSizes) -> Frames:
+        """Take the steps that follow the first prediction. A frame's last step lands on its last estimate."""
+        fractions = step_fractions(sizes)[:, :, None, None]
+        x, estimate, carry = x0, first.estimate.copy(), first.carry.copy()
+        for step in range(1, sizes.shape[1]):
+            moving = sizes[:, step].nonzero()[0]
+            if not len(moving):
+                break
+            x = x + fractions[:, step - 1] * (estimate - x)
+            rows = slice(None) if len(moving) == len(x0) else moving
+            estimate[rows], carry[rows], _ = self._networks.predict(step, x0[rows], x[rows], carry[rows])
+        return estimate
+
+    def _predict_around_silence(self, x0: Frames, sounding: NDArray[np.bool_]) -> Prediction:
+        """Digital silence needs no network, so a muted microphone costs almost nothing."""
+        widths = (self._model.latent_width, 2)
+        whole = Prediction(np.zeros_like(x0), *(np.zeros((len(x0), width), np.float32) for width in widths))
+        if sounding.any():
+            for rows, part in zip(whole, self._networks.predict(0, x0[sounding]), strict=True):
+                rows[sounding] = part
+        return whole
