@@ -1,0 +1,1 @@
+"""Trains DFM models: data, networks, flow, losses and the three-stage trainer."""

@@ -1,0 +1,41 @@
+"""`dfm-train`"""
+
+import argparse
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from dfm_stream.cli.command import Command, count
+
+
+def _train(arguments: argparse.Namespace) -> None:
+    from dfm_train.checkpoint import BEST_FILE
+    from dfm_train.config import load_config
+    from dfm_train.recipe import train
+
+    train(
+        load_config(arguments.config),
+        arguments.speech,
+        arguments.noise,
+        arguments.output,
+        cache=arguments.cache,
+        init=arguments.init,
+        device=arguments.device,
+        workers=arguments.workers,
+    )
+    print(f"The best weights are in {arguments.output / BEST_FILE}")
+
+
+main = Command("dfm-train", "Train a DFM model. Run the same command again to resume.", _train, extra="train")
+main.add_argument("config", nargs="?", default="default", help="a TOML file or a bundled config (default: default)")
+main.add_argument("--speech", type=Path, nargs="+", required=True, metavar="FOLDER", help="a subfolder per speaker")
+main.add_argument("--noise", type=Path, nargs="+", required=True, metavar="FOLDER", help="a subfolder per source")
+main.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="for checkpoints and curves")
+main.add_argument(
+    "--init", nargs="?", const="default", metavar="WEIGHTS", help="start from these weights, or from the shipped ones"
+)
+main.add_argument("--device", default="cpu", help="cpu or cuda[:N] (default: cpu)")
+main.add_argument("--workers", type=count(0), default=0, help="extra processes that mix data; a GPU wants 8 or more")
+main.add_argument(
+    "--cache", type=Path, default=user_cache_path("dfm-stream") / "corpus", metavar="FOLDER", help="for decoded audio"
+)

@@ -1,0 +1,133 @@
+"""The TOML config. Every key has a default, and an unknown key is an error."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
+
+from dfm_stream.errors import DfmError
+from dfm_stream.signal_format import SignalFormat
+
+BUNDLED_CONFIGS = Path(__file__).parent / "configs"
+
+Probability = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+Weight = Annotated[float, Field(ge=0)]
+StepCount = Annotated[int, Field(ge=1, le=32)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class NetworkConfig(Section):
+    bins_per_patch: PositiveInt = 4
+    patch_width: PositiveInt = 48
+    bands: PositiveInt = 20
+    band_width: Annotated[int, Field(ge=4)] = 64
+    encoder_blocks: PositiveInt = 3
+    full_band_width: PositiveInt = 128
+    velocity_blocks: PositiveInt = 1
+
+
+class DataConfig(Section):
+    weights: dict[str, Positive] = {}
+    held_out: Annotated[float, Field(gt=0, le=0.5)] = 0.04
+    validation_scenes: PositiveInt = 128
+    segment_seconds: Annotated[float, Field(ge=0.2)] = 1.5
+    segments_per_scene: PositiveInt = 3
+    snr_db: tuple[float, float] = (-5, 22)
+    rooms: PositiveInt = 96
+    reverb: Probability = 0.12
+    babble: Probability = 0.12
+    synthetic_noise: Probability = 0.15
+    clean_speech: Probability = 0.06
+    noise_alone: Probability = 0.02
+    level_jump: Probability = 0.1
+    clipping: Probability = 0.03
+    narrow_band: Probability = 0.06
+    held_vowel: Probability = 0.03
+    whisper: Probability = 0.02
+
+
+class LossConfig(Section):
+    magnitude: Weight = 14
+    over_suppression: Weight = 1.5
+    complex: Weight = 6
+    waveform_db: Weight = 0.07
+    disturbance: Weight = 0.7
+
+
+class StageConfig(Section):
+    steps: NonNegativeInt = 1000
+    batch: PositiveInt = 8
+    learning_rate: Positive = 2.5e-3
+    weight_decay: Weight = 0.02
+    warmup_steps: NonNegativeInt = 100
+    decay_fraction: Probability = 0.4
+    ema: Annotated[float, Field(ge=0, lt=1)] = 0.995
+    validate_every: PositiveInt = 2000
+
+
+class VelocityConfig(StageConfig):
+    points: Literal["iterates", "path"] = "iterates"
+    # Iterates: each batch takes one of these step counts.
+    step_counts: Annotated[tuple[StepCount, ...], Field(min_length=1)] = (2, 2, 3, 5)
+    # Path: the Gaussian noise at ζ = 0.
+    sigma: Weight = 0.5
+
+
+class DifficultyConfig(StageConfig):
+    max_steps: StepCount = 5
+    step_decay: Positive = 0.3
+    # What `steps="auto"` should average on the validation scenes.
+    mean_steps: Annotated[float, Field(ge=1)] = 1.2
+
+
+class Config(Section):
+    version: Literal[1] = 1
+    seed: NonNegativeInt = 0
+    compile: bool = False
+    checkpoint_seconds: Weight = 60
+    signal: SignalFormat = SignalFormat()
+    network: NetworkConfig = NetworkConfig()
+    data: DataConfig = DataConfig()
+    loss: LossConfig = LossConfig()
+    discriminative: StageConfig = StageConfig()
+    velocity: VelocityConfig = VelocityConfig()
+    difficulty: DifficultyConfig = DifficultyConfig()
+
+
+def load_config(name_or_path: str) -> Config:
+    bundled = {path.stem: path for path in BUNDLED_CONFIGS.glob("*.toml")}
+    path = bundled.get(name_or_path, Path(name_or_path).expanduser())
+    if not path.is_file():
+        raise DfmError(f"no config at {path}; the bundled ones are {', '.join(sorted(bundled))}")
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise DfmError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise DfmError(f"{path} is not valid TOML: {error}") from None
+    return parse_config(table, str(path))
+
+
+def parse_config(table: dict[str, Any], source: str) -> Config:
+    try:
+        return Config.model_validate(table)
+    except ValidationError as error:
+        problems = [_describe(problem["loc"], problem["type"], problem["msg"]) for problem in error.errors()]
+        raise DfmError(f"{source}: {'; '.join(problems)}") from None
+
+
+def _describe(location: tuple[int | str, ...], kind: str, message: str) -> str:
+    key = ".".join(map(str, location))
+    if key == "version":
+        return "this release reads config version 1 only; upgrade dfm-stream"
+    if kind not in ("extra_forbidden", "unexpected_keyword_argument"):
+        return f"{key}: {message}"
+    defaults = Config().model_dump()
+    known = [*defaults, *(f"{name}.{k}" for name, keys in defaults.items() if isinstance(keys, dict) for k in keys)]
+    return f"unknown key {key}" + "".join(f" (did you mean {k}?)" for k in difflib.get_close_matches(key, known, 1))

@@ -1,0 +1,35 @@
+"""The training and validation halves of a corpus."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dfm_train.config import Config
+from dfm_train.data.batches import Batch, mix_batch
+from dfm_train.data.corpus import load_corpus
+from dfm_train.data.rooms import Rooms
+from dfm_train.data.scenes import SceneMixer
+
+# Apart from the config's seed, so that all runs on a corpus are judged on the same scenes.
+VALIDATION_SEED = 1234
+VALIDATION_BATCH = 8
+# PESQ and SI-SDR mean nothing without speech, or without noise.
+SCORABLE = {"noise_alone": 0, "clean_speech": 0, "level_jump": 0}
+
+
+@dataclass
+class Dataset:
+    training: SceneMixer
+    validation: list[Batch]
+
+
+def load_dataset(config: Config, speech_folders: Sequence[Path], noise_folders: Sequence[Path], cache: Path) -> Dataset:
+    data = config.data
+    speech, held_speech = load_corpus(speech_folders, cache, data.weights).split(data.held_out, whole_folders=True)
+    noise, held_noise = load_corpus(noise_folders, cache, data.weights).split(data.held_out, whole_folders=False)
+    rooms = Rooms(data.rooms, cache)
+    held_out = SceneMixer(held_speech, held_noise, rooms, data.model_copy(update=SCORABLE), config.signal)
+    scenes = mix_batch(held_out, np.random.default_rng(VALIDATION_SEED), data.validation_scenes, data.segments_per_scene)
+    return Dataset(SceneMixer(speech, noise, rooms, data, config.signal), scenes.cut(VALIDATION_BATCH, 0))

@@ -1,0 +1,70 @@
+"""The discriminative encoder E: frames to the flow state z."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dfm_train.config import NetworkConfig
+from dfm_train.networks.layers import (
+    BandBlock,
+    BlockStack,
+    FrequencyConv,
+    FrequencyMix,
+    FullBandBlock,
+    State,
+    filter_bank,
+)
+
+FEATURES_PER_BIN = 6
+
+
+class Latent(NamedTuple):
+    """Both parts are (frequency, time, stream, channel)."""
+
+    # Coarse in frequency, with memory.
+    bands: Tensor
+    # Fine in frequency, from the current frame.
+    patches: Tensor
+
+
+def bin_features(x: Tensor, previous: Tensor) -> Tensor:
+    """Magnitude, its log, and the phase advance in time and in frequency: (stream, time, 6, width)."""
+    real, imag = x.split(1, 2)
+    magnitude = (real * real + imag * imag + 1e-6).sqrt()
+    features = [magnitude, magnitude.log() * 0.5]
+    for other in (previous, torch.cat([x[..., :1], x[..., :-1]], -1)):
+        other_real, other_imag = other.split(1, 2)
+        scale = (other_real * other_real + other_imag * other_imag + 1e-2).sqrt()
+        features += [(real * other_real + imag * other_imag) / scale, (imag * other_real - real * other_imag) / scale]
+    return torch.cat(features, 2)
+
+
+class Encoder(nn.Module):
+    def __init__(self, config: NetworkConfig, frame_width: int) -> None:
+        super().__init__()
+        self.frame_width, self.bins_per_patch = frame_width, config.bins_per_patch
+        patches = frame_width // config.bins_per_patch
+        self.embed = nn.Linear(FEATURES_PER_BIN * config.bins_per_patch, config.patch_width, bias=False)
+        self.patch_position = nn.Parameter(torch.zeros(patches, 1, 1, config.patch_width))
+        self.conv = FrequencyConv(config.patch_width)
+        self.pool = FrequencyMix(functional.normalize(filter_bank(config.bands, patches), p=1, dim=1))
+        self.widen = nn.Linear(config.patch_width, config.band_width, bias=False)
+        self.band_position = nn.Parameter(torch.randn(config.bands, 1, 1, config.band_width) * 0.1)
+        self.blocks = BlockStack(BandBlock(config.bands, config.band_width) for _ in range(config.encoder_blocks))
+        self.blocks.insert(1, FullBandBlock(config.bands, config.band_width, config.full_band_width))
+
+    def initial_state(self, streams: int) -> State:
+        return (self.embed.weight.new_zeros(streams, 1, 2, self.frame_width), *self.blocks.initial_state(streams))
+
+    def forward(self, x: Tensor, state: State) -> tuple[Latent, State]:
+        """`x` is (stream, time, 2, width)."""
+        history = torch.cat([state[0], x], 1)
+        features = bin_features(x, history[:, :-1])
+        patches = features.unflatten(-1, (-1, self.bins_per_patch)).permute(3, 1, 0, 2, 4).flatten(3)
+        patches = self.embed(patches)
+        patches = self.conv(functional.silu(patches + self.patch_position.to(patches.dtype)))
+        bands = self.widen(self.pool(patches))
+        bands, block_state = self.blocks(bands + self.band_position.to(bands.dtype), state[1:])
+        return Latent(bands, patches), (history[:, -1:], *block_state)

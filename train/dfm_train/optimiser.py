@@ -1,0 +1,58 @@
+"""Muon on the hidden matrices and AdamW on the rest, at a rate that warms up, holds, then falls linearly."""
+
+import torch
+from torch import Tensor, nn
+
+from dfm_train.config import StageConfig
+
+MAX_GRADIENT_NORM = 3.0
+
+
+class Optimiser:
+    def __init__(self, model: nn.Module, settings: StageConfig) -> None:
+        self._settings = settings
+        self._parameters = {name: value for name, value in model.named_parameters() if value.requires_grad}
+        hidden = {name: value for name, value in self._parameters.items() if _is_hidden_matrix(name, value)}
+        others = {name: value for name, value in self._parameters.items() if name not in hidden}
+        self._groups: list[tuple[torch.optim.Optimizer, dict[str, nn.Parameter]]] = [
+            (torch.optim.AdamW(others.values(), betas=(0.9, 0.98), weight_decay=0, fused=True), others)
+        ]
+        if hidden:
+            muon = torch.optim.Muon(hidden.values(), weight_decay=settings.weight_decay, adjust_lr_fn="match_rms_adamw")
+            self._groups.append((muon, hidden))
+
+    def step(self, step: int) -> bool:
+        """Apply and clear the gradients. Returns false, having changed nothing, if they are not finite."""
+        finite = bool(nn.utils.clip_grad_norm_(self._parameters.values(), MAX_GRADIENT_NORM).isfinite())
+        for optimiser, _ in self._groups:
+            optimiser.param_groups[0]["lr"] = learning_rate(self._settings, step)
+            if finite:
+                optimiser.step()
+            optimiser.zero_grad()
+        return finite
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {
+            f"{name}/{key}": value
+            for optimiser, parameters in self._groups
+            for name, parameter in parameters.items()
+            for key, value in optimiser.state[parameter].items()
+        }
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        for path, value in tensors.items():
+            name, key = path.split("/")
+            for optimiser, parameters in self._groups:
+                if name in parameters:
+                    optimiser.state[parameters[name]][key] = value.to(parameters[name].device, copy=True)
+
+
+def learning_rate(settings: StageConfig, step: int) -> float:
+    warming = (step + 1) / (settings.warmup_steps + 1)
+    cooling = (settings.steps - step) / max(settings.decay_fraction * settings.steps, 1)
+    return settings.learning_rate * min(warming, cooling, 1)
+
+
+def _is_hidden_matrix(name: str, value: Tensor) -> bool:
+    # Heads and frequency mixes learn better with a step size for each entry.
+    return value.ndim == 2 and min(value.shape) >= 16 and not name.endswith(".matrix")
