@@ -1,0 +1,1 @@
+"""Turns a checkpoint into a model folder that the engine can run."""

@@ -1,0 +1,31 @@
+"""Checkpoint to model folder, and on to TensorRT engines."""
+
+from pathlib import Path
+
+from dfm_export.graphs import to_onnx
+from dfm_export.parity import largest_difference, probe_frames
+from dfm_stream.backends.tensorrt_engines import engine_file
+from dfm_stream.errors import DfmError
+from dfm_stream.model_folder import Model
+from dfm_stream.networks import CALL_FRAMES
+from dfm_train.checkpoint import Checkpoint
+
+CHECK_SECONDS = 6
+# On frames whose values are about 1.
+TOLERANCE = 2e-3
+
+
+def export(checkpoint: Checkpoint, folder: Path) -> float:
+    """Write the model folder, unless it disagrees with PyTorch. Returns the largest difference."""
+    model = checkpoint.model()
+    exported = to_onnx(model, checkpoint.config)
+    difference = largest_difference(exported, model, probe_frames(exported.signal, CHECK_SECONDS))
+    if not difference <= TOLERANCE:
+        raise DfmError(f"ONNX differs from PyTorch by {difference:.2g}, over {TOLERANCE:g}; nothing was written")
+    exported.save(folder, checkpoint.history)
+    return difference
+
+
+def build_engines(model: Model, gpu: int) -> list[Path]:
+    """Fill the cache that `--backend tensorrt` reads."""
+    return [engine_file(graph, frames, gpu) for graph in (model.encoder, model.velocity) for frames in CALL_FRAMES]
