@@ -61,7 +61,9 @@ class Enhancer:
         whole_blocks: bool = False,
     ) -> None:
         if not (_is_number(sample_rate, MIN_RATE, MAX_RATE) and sample_rate == int(sample_rate)):
-            raise DfmError(f"the sample rate must be a whole number from {MIN_RATE} to {MAX_RATE} Hz, not {sample_rate!r}")
+            raise DfmError(
+                f"the sample rate must be a whole number from {MIN_RATE} to {MAX_RATE} Hz, not {sample_rate!r}"
+            )
         if steps != "auto" and not (isinstance(steps, Integral) and _is_number(steps, 1, MAX_STEPS)):
             raise DfmError(f'steps must be "auto" or a whole number from 1 to {MAX_STEPS}, not {steps!r}')
         self.max_attenuation_db = max_attenuation_db
@@ -69,7 +71,9 @@ class Enhancer:
         signal = self._model.signal
         block_ms = signal.hop_ms if block_ms is None else block_ms
         if not _is_number(block_ms, signal.hop_ms, MAX_BLOCK_MS) or block_ms % signal.hop_ms:
-            raise DfmError(f"the block must be a multiple of {signal.hop_ms:g} ms up to {MAX_BLOCK_MS}, not {block_ms!r}")
+            raise DfmError(
+                f"the block must be a multiple of {signal.hop_ms:g} ms up to {MAX_BLOCK_MS}, not {block_ms!r}"
+            )
 
         self.sample_rate = int(sample_rate)
         self.hop_samples = signal.hop_samples(self.sample_rate)
@@ -135,6 +139,12 @@ class Enhancer:
         self.reset()
         return result
 
+    def process_whole(self, audio: ArrayLike) -> NDArray[Any]:
+        """A whole signal, as a stream of its own: the same length, with no delay."""
+        self.reset()
+        start = self.process(audio)
+        return np.concatenate((start, self.flush()), dtype=start.dtype)[self.latency_samples :]
+
     def reset(self) -> None:
         """Forget the stream so far, along with any audio that has not come out."""
         self._layout: Layout | None = None
@@ -187,8 +197,7 @@ class Enhancer:
 
 def enhance(audio: ArrayLike, sample_rate: int, **options: Unpack[Options]) -> NDArray[Any]:
     """Denoise a whole signal. The result has its type and shape, with no delay. Options are `Enhancer`'s."""
-    enhancer = Enhancer(sample_rate, **options)
-    return np.concatenate((enhancer.process(audio), enhancer.flush()))[enhancer.latency_samples :]
+    return Enhancer(sample_rate, **options).process_whole(audio)
 
 
 def _is_number(value: object, least: float, most: float) -> bool:

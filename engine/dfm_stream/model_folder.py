@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
@@ -16,6 +17,7 @@ MANIFEST = "model.json"
 BUNDLED_MODELS = Path(__file__).parent / "models"
 GRAPH_NAMES = ("encoder", "velocity")
 MAX_STEPS = 32
+MAX_TENSOR = 2**26
 
 Shape = tuple[int, ...]
 
@@ -91,6 +93,9 @@ def _parse(manifest: dict[str, Any], folder: Path) -> Model:
             raise ValueError(f"{name}.onnx does not match its checksum")
     signal = SignalFormat(**{**manifest["signal"], "band_edges": tuple(map(int, manifest["signal"]["band_edges"]))})
     max_steps, step_decay = int(manifest["max_steps"]), float(manifest["step_decay"])
-    if not (1 <= max_steps <= MAX_STEPS and 0 < step_decay < 100):
-        raise ValueError("max_steps or step_decay is out of range")
-    return Model(signal, int(manifest["latent_width"]), max_steps, step_decay, *graphs)
+    latent_width = int(manifest["latent_width"])
+    shapes = (*graphs[0].state_shapes, *graphs[1].state_shapes, (latent_width,))
+    sizes_fit = all(min(shape) > 0 and math.prod(shape) < MAX_TENSOR for shape in shapes)
+    if not (sizes_fit and 1 <= max_steps <= MAX_STEPS and 0 < step_decay < 100):
+        raise ValueError("a size, max_steps or step_decay is out of range")
+    return Model(signal, latent_width, max_steps, step_decay, *graphs)

@@ -49,5 +49,7 @@ def largest_difference(exported: Model, model: DfmModel, x0: Frames) -> float:
         rows = slice(start, start := start + next(lengths))
         first = networks.predict(0, x0[rows])
         differences.append(np.abs(first.assessment - assessment[0, rows].numpy()).max())
-        differences.append(np.abs(solver.integrate(x0[rows], first, sizes[rows]) - estimates[-1][0, rows].numpy()).max())
+        differences.append(
+            np.abs(solver.integrate(x0[rows], first, sizes[rows]) - estimates[-1][0, rows].numpy()).max()
+        )
     return float(np.max(differences))

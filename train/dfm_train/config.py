@@ -111,6 +111,8 @@ def load_config(name_or_path: str) -> Config:
         raise DfmError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise DfmError(f"{path} is not valid TOML: {error}") from None
+    if not table:
+        raise DfmError(f"{path} is empty; start from a copy of {bundled['default']}")
     return parse_config(table, str(path))
 
 

@@ -50,7 +50,9 @@ def _starting_point(config: Config, folder: Path, init: str | None) -> Checkpoin
     source = folder / RESUME_FILE if (folder / RESUME_FILE).exists() else init
     if source is None:
         if folder.is_dir() and any(folder.glob("*.safetensors")):
-            raise DfmError(f"{folder} holds weights but no {RESUME_FILE}; choose another folder, so as not to lose them")
+            raise DfmError(
+                f"{folder} holds weights but no {RESUME_FILE}; choose another folder, so as not to lose them"
+            )
         return Checkpoint(config, {"weights": DfmModel(config).state_dict()})
     earlier = load_checkpoint(source)
     if (earlier.config.network, earlier.config.signal) != (config.network, config.signal):

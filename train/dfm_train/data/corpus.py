@@ -133,12 +133,13 @@ def _write_cache(files: Mapping[Path, str], audio_path: Path, index_path: Path) 
 
 
 def _decode(path: Path) -> tuple[NDArray[np.int16], int, float] | str:
-    """Peak-normalised mono without its silent ends, its rate and its bandwidth; or why it is unusable."""
+    """The loudest channel, normalised and trimmed, with its rate and bandwidth; or why the file is unusable."""
     try:
         channels, rate = soundfile.read(path, dtype="float32", always_2d=True)
     except soundfile.LibsndfileError as error:
         return str(error.error_string)
-    samples, hop = np.nan_to_num(channels[:, 0], posinf=0, neginf=0), rate // 100
+    channels = np.nan_to_num(channels, copy=False, posinf=0, neginf=0)
+    samples, hop = channels[:, np.einsum("tc,tc->c", channels, channels).argmax()].copy(), max(rate // 100, 1)
     if len(samples) < MIN_SECONDS * rate or np.ptp(samples) == 0:
         return "silent or too short"
     samples -= samples.mean()

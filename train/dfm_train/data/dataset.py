@@ -31,5 +31,7 @@ def load_dataset(config: Config, speech_folders: Sequence[Path], noise_folders: 
     noise, held_noise = load_corpus(noise_folders, cache, data.weights).split(data.held_out, whole_folders=False)
     rooms = Rooms(data.rooms, cache)
     held_out = SceneMixer(held_speech, held_noise, rooms, data.model_copy(update=SCORABLE), config.signal)
-    scenes = mix_batch(held_out, np.random.default_rng(VALIDATION_SEED), data.validation_scenes, data.segments_per_scene)
+    scenes = mix_batch(
+        held_out, np.random.default_rng(VALIDATION_SEED), data.validation_scenes, data.segments_per_scene
+    )
     return Dataset(SceneMixer(speech, noise, rooms, data, config.signal), scenes.cut(VALIDATION_BATCH, 0))

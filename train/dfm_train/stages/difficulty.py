@@ -23,7 +23,9 @@ class DifficultyStage(Stage):
     name = "difficulty"
     learners = ("difficulty",)
 
-    def forward(self, batch: Batch, states: list[StepState], rng: np.random.Generator) -> tuple[Tensor, list[StepState]]:
+    def forward(
+        self, batch: Batch, states: list[StepState], rng: np.random.Generator
+    ) -> tuple[Tensor, list[StepState]]:
         z, state = self.model.encoder(batch.noisy, states[0].encoder)
         return self._errors(z, batch)["loss"], [states[0]._replace(encoder=state)]
 

@@ -8,7 +8,6 @@ from dfm_stream.schedule import adaptive_sizes, step_fractions, uniform_sizes
 from dfm_train.data.batches import Batch
 from dfm_train.flow.path import point_on_path
 from dfm_train.flow.unroll import StepState, initial_step_state, unroll
-from dfm_train.scores import score_waveforms
 from dfm_train.stages.stage import Stage
 
 # The first step keeps this share of the loss, so that later steps cannot gain by weakening it.
@@ -24,7 +23,9 @@ class VelocityStage(Stage):
     def most_steps(self) -> int:
         return max(2, *self.config.velocity.step_counts)
 
-    def forward(self, batch: Batch, states: list[StepState], rng: np.random.Generator) -> tuple[Tensor, list[StepState]]:
+    def forward(
+        self, batch: Batch, states: list[StepState], rng: np.random.Generator
+    ) -> tuple[Tensor, list[StepState]]:
         train = self._on_iterates if self.config.velocity.points == "iterates" else self._on_path
         estimates, states = train(batch, states, rng)
         losses, _ = self.loss(estimates, batch)
@@ -72,6 +73,5 @@ class VelocityStage(Stage):
         losses, (clean, *heard) = self.loss(results, batch)
         scores = {"loss": losses}
         for steps, waveform in zip(counts, heard, strict=True):
-            figures = score_waveforms(clean, waveform, self.loss.synthesis.rate)
-            scores |= {f"{name}_at_{steps}": values for name, values in figures.items()}
+            scores |= {f"{name}_at_{steps}": values for name, values in self.measure(clean, waveform).items()}
         return scores

@@ -1,0 +1,1 @@
+"""Microphone to output: `route`, `streams`, `ring`, `worker`, `pacer`, kept running by `session`."""

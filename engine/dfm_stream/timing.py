@@ -1,0 +1,54 @@
+"""Times the engine block by block."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfm_stream.enhancer import Enhancer
+from dfm_stream.stft import Samples
+
+
+@dataclass(frozen=True)
+class Timing:
+    block_ms: float
+    blocks: int
+    p50_ms: float
+    p99_ms: float
+    p99_9_ms: float
+    max_ms: float
+    # Time spent over the audio's duration.
+    real_time_factor: float
+    # Blocks that took longer than they last.
+    deadline_misses: int
+    mean_steps: float
+    blocks_by_steps: dict[int, int]
+
+
+def time_blocks(enhancer: Enhancer, noisy: Samples, on_block: Callable[[Samples], object] = lambda _: None) -> Timing:
+    """Feed `noisy` one block at a time, as a microphone would but without waiting. `on_block` gets the output."""
+    enhancer.warm_up()
+    size = enhancer.block_samples
+    milliseconds, steps = [], []
+    for start in range(0, len(noisy), size):
+        block = noisy[start : start + size]
+        started = time.perf_counter()
+        clean = enhancer.process(block)
+        milliseconds.append((time.perf_counter() - started) * 1000)
+        steps.append(enhancer.steps_used)
+        on_block(clean)
+    block_ms = 1000 * size / enhancer.sample_rate
+    p50, p99, p99_9, most = np.percentile(milliseconds, [50, 99, 99.9, 100]).tolist()
+    return Timing(
+        block_ms=block_ms,
+        blocks=len(steps),
+        p50_ms=p50,
+        p99_ms=p99,
+        p99_9_ms=p99_9,
+        max_ms=most,
+        real_time_factor=sum(milliseconds) / (len(steps) * block_ms),
+        deadline_misses=sum(spent > block_ms for spent in milliseconds),
+        mean_steps=float(np.mean(steps)),
+        blocks_by_steps={count: steps.count(count) for count in sorted(set(steps))},
+    )

@@ -1,0 +1,124 @@
+"""`dfm-stream` against real sound servers. A busy machine glitches, so these check routing and content only."""
+
+import shutil
+import signal
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from dfm_stream import enhance
+from dfm_train.evaluation.measures import si_sdr
+from support.commands import run
+from support.signals import decibels, lag, noisy_speech
+from support.sound_server import RATE, SoundServer, wait_for
+
+NOISY, CLEAN = noisy_speech(RATE, 3, snr_db=0)
+
+
+@pytest.fixture(params=["pulseaudio", "pipewire"])
+def server(request):
+    if not (shutil.which(request.param) and shutil.which("pactl")):
+        pytest.skip(f"{request.param} and pactl are not installed")
+    # Socket paths must be short.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        server = SoundServer(request.param, Path(home))
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()
+
+
+def speech_score(recording):
+    """The median SI-SDR of the quarter seconds with speech, each found by itself in case of a glitch."""
+    padded = np.pad(recording, RATE)
+    pieces = [piece for piece in CLEAN.reshape(-1, RATE // 4) if decibels(piece) > decibels(CLEAN) - 6]
+    return np.median([si_sdr(piece, padded[lag(piece, padded) :][: len(piece)]) for piece in pieces])
+
+
+def assert_cleaned(recording):
+    assert speech_score(recording) > speech_score(NOISY) + 4
+
+
+def test_the_virtual_microphone_carries_cleaner_speech_and_the_speakers_nothing(server):
+    with server.dfm_stream() as process:
+        virtual, speakers = server.speak_and_listen(NOISY, "dfm_stream", "speakers.monitor")
+        assert "Description: DFM Stream\n" in server.pactl("list", "sources")
+    assert_cleaned(virtual)
+    assert not speakers.any()
+    assert process.returncode == 0
+    assert not [name for name in server.sources() if "dfm" in name]
+
+
+def test_a_named_output_is_played_to_and_recorded(server, tmp_path):
+    with server.dfm_stream("--input", "mic", "--output", "speak", "--record", tmp_path) as process:
+        assert "dfm_stream" not in server.sources()
+        (speakers,) = server.speak_and_listen(np.stack([NOISY, -NOISY], axis=1), "speakers.monitor")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(20) == 0
+    assert_cleaned(speakers)
+    raw, clean = (soundfile.read(next(tmp_path.glob(f"*-{kind}.flac")))[0] for kind in ("raw", "clean"))
+    assert_cleaned(clean)
+    assert si_sdr(enhance(raw, RATE)[: len(clean)], clean) > 25
+
+
+def test_devices_are_listed_and_wrong_ones_refused(server):
+    listing = run("dfm-stream", "--list-devices", env=server.environment).stdout
+    assert "mic" in listing
+    assert "speakers" in listing
+    for arguments, message in (
+        (["--input", "headset"], "mouth.monitor"),
+        (["--input", "monitor"], "more than one"),
+        (["--input", "speakers.monitor", "--output", "speakers"], "feed back"),
+    ):
+        result = run("dfm-stream", *arguments, env=server.environment)
+        assert (result.returncode, message in result.stderr) == (1, True)
+    assert "dfm_stream" not in server.sources()
+
+
+def test_a_second_instance_is_refused_and_a_crashed_one_cleared(server):
+    with server.dfm_stream() as process:
+        assert "already running" in run("dfm-stream", env=server.environment).stderr
+        process.kill()
+    assert "dfm_stream" in server.sources()
+    with server.dfm_stream("--virtual-mic"):
+        assert sorted(name for name in server.sources() if "dfm" in name) == ["dfm_stream", "dfm_stream_feed.monitor"]
+
+
+def test_no_feedback_when_the_virtual_microphone_is_the_default_and_the_real_one_goes(server):
+    with server.dfm_stream():
+        server.pactl("set-default-source", "dfm_stream")
+        time.sleep(1)
+        wait_for(server.connected, "the connection")
+        assert_cleaned(*server.speak_and_listen(NOISY, "dfm_stream"))
+
+        server.unplug()
+        wait_for(lambda: "is gone" in server.log(), "the loss to be noticed")
+        assert not np.concatenate(server.speak_and_listen(NOISY[:RATE], "dfm_stream", "speakers.monitor")).any()
+
+        server.plug_in()
+        wait_for(server.connected, "the reconnection")
+        virtual, speakers = server.speak_and_listen(NOISY, "dfm_stream", "speakers.monitor")
+    assert_cleaned(virtual)
+    assert not speakers.any()
+
+
+def test_the_voice_does_not_move_to_the_speakers_when_its_output_goes(server):
+    headphones = server.add_sink("headphones")
+    with server.dfm_stream("--output", "headphones"):
+        server.pactl("unload-module", headphones)
+        wait_for(lambda: "is gone" in server.log(), "the loss to be noticed")
+        assert not server.speak_and_listen(NOISY[:RATE], "speakers.monitor")[0].any()
+
+
+def test_a_server_restart_is_survived(server):
+    with server.dfm_stream():
+        server.stop()
+        wait_for(lambda: not server.connected(), "the loss to be noticed")
+        server.start()
+        wait_for(server.connected, "the reconnection")
+        assert_cleaned(*server.speak_and_listen(NOISY, "dfm_stream"))

@@ -1,0 +1,129 @@
+"""The worker between two devices on a simulated clock."""
+
+from collections import deque
+
+import numpy as np
+import pytest
+
+from dfm_stream.live import worker as worker_module
+from dfm_stream.live.channel_picker import ChannelPicker
+from dfm_stream.live.ring import Ring
+from dfm_stream.live.worker import Worker
+from support.signals import decibels
+
+RATE, BLOCK, TONE_HZ = 8000, 80, 200
+
+
+class PassThrough:
+    sample_rate, block_samples, steps_used, step_limit = RATE, BLOCK, 1, None
+
+    def process(self, block):
+        return block
+
+
+class Speaker:
+    """A playback ring and its device, which takes `period` samples at a time. It listens for clicks."""
+
+    channels, device_glitches = 1, 0
+
+    def __init__(self, rate, period, ppm):
+        self.rate, self._period, self._interval = rate, period, period / rate / (1 + ppm * 1e-6)
+        self.fill = self.shortfalls = 0
+        self.sharpest_bend, self._last = 0.0, np.zeros(2, np.float32)
+        self._played_at = self._now = 0.0037
+
+    @property
+    def seconds_since_played(self):
+        return self._now - self._played_at
+
+    def run_until(self, now):
+        self._now = now
+        while self._played_at + self._interval <= now:
+            self._played_at += self._interval
+            self.shortfalls += self.fill < self._period
+            self.fill = max(self.fill - self._period, 0)
+
+    def write(self, frames):
+        self.fill += len(frames)
+        joined = np.concatenate([self._last, frames[:, 0]])
+        self._last = joined[-2:]
+        if len(frames):
+            self.sharpest_bend = max(self.sharpest_bend, np.abs(joined[2:] - 2 * joined[1:-1] + joined[:-2]).max())
+
+
+def simulate(speaker, seconds, stall=(0, 0)):
+    """Returns the worker and each block's time in the playback ring. Clicks count from the second second."""
+    capture, reports = Ring(RATE, 1), deque(maxlen=1)
+    worker = Worker(PassThrough(), capture, speaker, speaker.rate, reports)
+    tone = np.sin(2 * np.pi * TONE_HZ * np.arange(BLOCK) / RATE).astype(np.float32)[:, None]
+    jitter, delays = np.random.default_rng(0).uniform(0, 0.001, 997).tolist(), np.zeros(round(seconds * 100))
+    for block in range(len(delays)):
+        capture.write(tone)
+        speaker.run_until((block + 1) / 100 + jitter[block % 997])
+        while capture.fill and not stall[0] <= block / 100 < stall[1]:
+            worker.step()
+        delays[block] = reports[0].queued_seconds
+        if block == 100:
+            speaker.sharpest_bend = 0
+    return worker, delays
+
+
+def assert_smooth(speaker, worker, delays):
+    assert worker.dropouts == 0
+    assert delays.max() < 0.008
+    assert speaker.sharpest_bend < 1.1 * (2 * np.pi * TONE_HZ / speaker.rate) ** 2
+
+
+@pytest.mark.parametrize(
+    ("rate", "period", "ppm"), [(8000, 80, 100), (8000, 80, -100), (8000, 32, 0), (8000, 256, 100), (11025, 110, -100)]
+)
+def test_drift_and_odd_devices_cause_no_clicks_and_no_growing_delay(rate, period, ppm):
+    speaker = Speaker(rate, period, ppm)
+    assert_smooth(speaker, *simulate(speaker, 240))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ppm", [100, -100])
+def test_eight_hours_of_drift(ppm):
+    speaker = Speaker(RATE, BLOCK, ppm)
+    assert_smooth(speaker, *simulate(speaker, 8 * 3600))
+
+
+def test_a_stall_costs_one_gap_and_leaves_no_delay_behind():
+    worker, delays = simulate(Speaker(RATE, BLOCK, 0), 8, stall=(3, 3.2))
+    assert worker.dropouts == 1
+    assert delays[330:].max() < delays[:300].max() + 0.004
+
+
+def test_a_backlog_from_a_stalled_output_is_cut_within_two_seconds():
+    class Pausing(Speaker):
+        def run_until(self, now):
+            if 3 <= now < 3.2:
+                self._played_at = now
+            super().run_until(now)
+
+    speaker = Pausing(RATE, BLOCK, 0)
+    worker, delays = simulate(speaker, 8)
+    assert delays.max() > 0.15
+    assert delays[520:].max() < 0.008
+    assert worker.dropouts == 0
+    assert speaker.sharpest_bend < 0.2
+
+
+def test_late_blocks_take_one_step_for_a_while(monkeypatch):
+    enhancer, capture, limits = PassThrough(), Ring(RATE, 1), []
+    worker = Worker(enhancer, capture, Ring(RATE, 1), RATE, deque())
+    for work_seconds in [0.001, 0.008] + [0.001] * 110:
+        monkeypatch.setattr(worker_module.time, "perf_counter", iter([0, work_seconds]).__next__)
+        capture.write(np.zeros((BLOCK, 1), np.float32))
+        worker.step()
+        limits.append(enhancer.step_limit)
+    monkeypatch.undo()
+    assert limits[1] > 1 == limits[2] == limits[100] < limits[-1]
+
+
+@pytest.mark.parametrize("gains", [(0, 1), (1, 0.01), (1, -1)])
+def test_speech_is_kept_whichever_channel_has_it(gains):
+    voice, pick = np.random.default_rng(0).standard_normal((50, BLOCK)), ChannelPicker(2, 0.01)
+    mono = [pick((block[:, None] * gains).astype(np.float32)) for block in voice]
+    assert decibels(np.concatenate(mono)) == pytest.approx(decibels(voice), abs=0.2)

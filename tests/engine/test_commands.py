@@ -1,0 +1,60 @@
+import importlib.metadata
+import json
+import subprocess
+import sys
+
+import pytest
+import soundfile
+
+import dfm_stream
+from support.commands import run
+from support.signals import decibels, lag
+
+
+@pytest.mark.parametrize("name", ["dfm-stream", "dfm-enhance", "dfm-bench", "dfm-train", "dfm-eval", "dfm-export"])
+def test_help_and_version_load_nothing_heavy(name, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    result = run(name, "--help")
+    assert result.stdout.startswith(f"usage: {name}")
+    assert "argparse" in result.stderr
+    assert "numpy" not in result.stderr
+    assert run(name, "--version").stdout.split() == ["dfm-stream", importlib.metadata.version("dfm-stream")]
+
+
+def test_the_engine_never_imports_pytorch():
+    script = "import sys, dfm_stream; dfm_stream.enhance([0.1] * 999, 16000); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "onnxruntime" in modules
+    assert not {"torch", "dfm_train"} & set(modules)
+
+
+def test_the_demo_writes_before_and_after_and_replaces_nothing(tmp_path):
+    assert "real-time factor" in run("dfm-stream", "--demo", cwd=tmp_path).stdout
+    (before, rate), (after, _) = (soundfile.read(tmp_path / "dfm-demo" / f"{name}.wav") for name in ("before", "after"))
+    assert (len(after), lag(before, after)) == (len(before), 0)
+    pause = slice(-rate // 3, None)
+    assert decibels(after[pause]) < decibels(before[pause]) - 20
+    assert decibels(after) > decibels(before) - 4
+
+    (tmp_path / "dfm-demo" / "after.wav").write_text("mine")
+    assert run("dfm-stream", "--demo", cwd=tmp_path).returncode == 0
+    assert (tmp_path / "dfm-demo" / "after.wav").read_text() == "mine"
+    assert (tmp_path / "dfm-demo" / "take-2" / "spectrograms.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_benchmark_reports_each_rate(tmp_path):
+    report = tmp_path / "report.json"
+    result = run("dfm-bench", "--rate", 16000, 44100, "--seconds", 1, "--steps", 3, "--block-ms", 20, "--json", report)
+    rows = json.loads(report.read_text())["results"]
+    assert [(row["rate"], row["blocks_by_steps"], row["latency_ms"]) for row in rows] == [
+        (16000, {"3": 50}, 30),
+        (44100, {"3": 50}, 30),
+    ]
+    for row in rows:
+        assert 0 < row["p50_ms"] <= row["p99_ms"] <= row["max_ms"]
+        assert row["real_time_factor"] * 20 <= row["max_ms"]
+        assert f"{row['real_time_factor']:.4f}" in result.stdout
+
+
+def test_unknown_attributes_are_attribute_errors():
+    assert not hasattr(dfm_stream, "denoise")

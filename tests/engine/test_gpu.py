@@ -1,0 +1,66 @@
+"""Each GPU back end against the CPU; and what users without a usable GPU are told."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from dfm_stream import DfmError, Enhancer, enhance
+from dfm_stream.backends.tensorrt_engines import import_tensorrt
+from dfm_stream.devices import BACKENDS
+from support.commands import run
+from support.signals import decibels, in_chunks, noisy_speech
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    if request.param == "tensorrt":
+        try:
+            import_tensorrt()
+        except DfmError as error:
+            pytest.skip(str(error))
+    return request.param
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("steps", [1, 5, "auto"])
+@pytest.mark.parametrize("sizes", [[480], [100, 20000, 4000]])
+def test_the_gpu_matches_the_cpu_twice_over(backend, steps, sizes):
+    noisy = noisy_speech(48000, snr_db=0)[0]
+    expected, enhancer = (
+        enhance(noisy, 48000, steps=steps),
+        Enhancer(48000, device="cuda", backend=backend, steps=steps),
+    )
+    for _ in range(2):
+        assert decibels(in_chunks(enhancer, noisy, sizes) - expected) < decibels(expected) - 40
+
+
+@pytest.mark.gpu
+def test_channels_do_not_share_state_on_the_gpu(backend):
+    noisy = np.stack([noisy_speech(voice=voice)[0] for voice in ("man", "woman")], axis=1)
+    expected = enhance(noisy, 16000)
+    assert decibels(enhance(noisy, 16000, device="cuda", backend=backend) - expected) < decibels(expected) - 40
+
+
+@pytest.mark.gpu
+def test_a_gpu_that_is_not_there_is_named(backend):
+    with pytest.raises(DfmError, match="no cuda:99"):
+        Enhancer(48000, device="cuda:99", backend=backend)
+
+
+@pytest.mark.parametrize("name", BACKENDS)
+def test_without_a_gpu_cuda_stops_with_the_cause_and_the_fix(no_gpu, name):
+    result = run("dfm-stream", "--device", "cuda", "--backend", name)
+    assert result.returncode == 1
+    assert "NVIDIA driver" in result.stderr
+    assert "--device cpu" in result.stderr
+
+
+@pytest.mark.slow
+def test_a_cpu_onnxruntime_over_the_gpu_one_is_named(tmp_path):
+    subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "-t", tmp_path, "onnxruntime"], check=True)
+    result = run("dfm-bench", "--device", "cuda", env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    assert result.returncode == 1
+    assert "installed over onnxruntime-gpu" in result.stderr

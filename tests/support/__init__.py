@@ -1,0 +1,1 @@
+"""Signals and rigs that several test files use."""

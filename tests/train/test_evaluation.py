@@ -1,0 +1,47 @@
+import json
+
+import numpy as np
+import pytest
+import soundfile
+
+from dfm_train.evaluation.cli import main
+from dfm_train.evaluation.measures import si_sdr
+from support.signals import noisy_speech
+
+
+@pytest.fixture
+def folders(tmp_path):
+    for voice in ("man", "woman"):
+        for kind, audio in zip(("noisy", "clean"), noisy_speech(seconds=4.6, voice=voice), strict=True):
+            (tmp_path / kind).mkdir(exist_ok=True)
+            soundfile.write(tmp_path / kind / f"{voice}.{'wav' if kind == 'noisy' else 'flac'}", audio, 16000)
+    return tmp_path
+
+
+def test_si_sdr_ignores_gain():
+    clean, noise = np.sin(np.arange(8000) * np.pi / 4), np.cos(np.arange(8000) * np.pi / 4)
+    assert si_sdr(clean, 7 * (clean + 0.1 * noise)) == pytest.approx(20)
+
+
+def test_enhancement_beats_the_baseline_on_every_measure(folders):
+    arguments = [folders / "clean", folders / "noisy", "--baseline", "--steps", 2, "--json", folders / "scores.json"]
+    assert main(list(map(str, arguments))) == 0
+    scores = json.loads((folders / "scores.json").read_text())
+    for measure in ("pesq", "estoi", "si_sdr", "dnsmos_ovrl"):
+        assert scores["enhanced"][measure]["mean"] > scores["noisy"][measure]["mean"]
+        assert scores["enhanced"][measure]["interval"] > 0
+    assert scores["noisy"]["si_sdr"]["mean"] == pytest.approx(5, abs=0.2)
+    assert scores["enhanced"]["steps"]["mean"] == pytest.approx(2, abs=0.02)
+
+
+def test_without_references_only_dnsmos_is_given(folders, capsys):
+    assert main([str(folders / "noisy")]) == 0
+    table = capsys.readouterr().out
+    assert "dnsmos_ovrl" in table
+    assert "pesq" not in table
+
+
+def test_an_unpaired_file_is_named(folders, capsys):
+    (folders / "clean" / "man.flac").unlink()
+    assert main([str(folders / "clean"), str(folders / "noisy")]) == 1
+    assert "man.wav has no file" in capsys.readouterr().err

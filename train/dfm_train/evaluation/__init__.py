@@ -1,0 +1,1 @@
+"""Scores a model through the engine, as users hear it."""
