@@ -89,7 +89,9 @@ class Enhancer:
         self._fixed_steps = None if steps == "auto" else int(steps)
         self._backend = open_backend(backend, device, self._model)
         self._pipelines: list[Pipeline] = []
-        self.reset()
+        # Of the latest chunk; None between streams.
+        self._layout: Layout | None = None
+        self._latest: list[Solution] = []
 
     @property
     def max_attenuation_db(self) -> float | None:
@@ -147,8 +149,7 @@ class Enhancer:
 
     def reset(self) -> None:
         """Forget the stream so far, along with any audio that has not come out."""
-        self._layout: Layout | None = None
-        self._latest: list[Solution] = []
+        self._layout, self._latest = None, []
 
     def warm_up(self, chunk_samples: int = 0, channels: int = 1) -> None:
         """Load and compile now all that chunks of up to this size need, so that none is slow. It also resets."""

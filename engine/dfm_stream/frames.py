@@ -95,7 +95,7 @@ def _decode(
             before = complex(noisy[t, 0, k], noisy[t, 1, k])
             mask = complex(clean[t, 0, k], clean[t, 1, k]) * before.conjugate()
             mask *= 1 / (before.real**2 + before.imag**2 + 1e-20)
-            mask *= np.float32(mask.real**2 + mask.imag**2) ** exponent
+            mask *= float(np.float32(mask.real**2 + mask.imag**2) ** exponent)
             if k < whole_bins:
                 target[k] = source[k] * (dry + (1 - dry) * mask)
                 continue

@@ -36,7 +36,7 @@ class Solver:
 
     def solve(self, x0: Frames, step_limit: int) -> Solution:
         """`x0` holds whole blocks."""
-        sounding = x0.any(axis=(1, 2))
+        sounding = np.asarray(x0.any(axis=(1, 2)))
         if all_sounding := np.count_nonzero(sounding) == len(x0):
             first = self._networks.predict(0, x0)
         else:

@@ -20,7 +20,7 @@ class Stft:
         self._history = np.zeros(len(self._window) - hop, np.float32)
 
     def __call__(self, samples: Samples) -> Spectra:
-        return np.fft.rfft(_cut_frames(samples, self._history, self._window), norm="forward")
+        return np.asarray(np.fft.rfft(_cut_frames(samples, self._history, self._window), norm="forward"), np.complex64)
 
 
 class OverlapAdd:
@@ -28,12 +28,12 @@ class OverlapAdd:
 
     def __init__(self, hop: int, hops_per_window: int) -> None:
         length = hop * hops_per_window
-        # Undoes the forward scale here, because NumPy's unscaled transforms leave single precision.
+        # Also undoes the forward transform's scale.
         self._window = root_hann(length) * np.float32(length * 2 / hops_per_window)
         self._tail = np.zeros(length - hop, np.float32)
 
     def __call__(self, spectra: Spectra) -> Samples:
-        return _add_frames(np.fft.irfft(spectra, len(self._window)), self._tail, self._window)
+        return _add_frames(np.asarray(np.fft.irfft(spectra, len(self._window)), np.float32), self._tail, self._window)
 
 
 @njit(cache=True)

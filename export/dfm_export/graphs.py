@@ -4,6 +4,7 @@ import copy
 import logging
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import onnx
 import torch
@@ -128,7 +129,8 @@ def _trace(name: str, module: nn.Module, inputs: dict[str, Tensor], state: State
     # The exporter's notes hold stack traces, with paths of the machine that ran it.
     onnx.helper.strip_doc_string(proto)
     graph = proto.graph
-    for part in (proto, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
-        del part.metadata_props[:]
+    parts: list[Any] = [proto, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
+    for part in parts:
+        part.ClearField("metadata_props")
     onnx.checker.check_model(proto)
     return Graph(name, proto.SerializeToString(), tuple(tuple(part.shape[1:]) for part in state))

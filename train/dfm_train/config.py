@@ -42,10 +42,10 @@ class DataConfig(Section):
     rooms: PositiveInt = 96
     reverb: Probability = 0.12
     babble: Probability = 0.12
-    synthetic_noise: Probability = 0.15
+    synthetic_noise: Probability = 0.22
     clean_speech: Probability = 0.06
     noise_alone: Probability = 0.02
-    level_jump: Probability = 0.1
+    level_jump: Probability = 0.14
     clipping: Probability = 0.03
     narrow_band: Probability = 0.06
     held_vowel: Probability = 0.03

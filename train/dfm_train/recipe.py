@@ -1,5 +1,6 @@
 """Runs the three stages in order, starting afresh, from given weights, or from where a run stopped."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -59,4 +60,7 @@ def _starting_point(config: Config, folder: Path, init: str | None) -> Checkpoin
         raise DfmError(f"the config's [network] and [signal] must match those of {source}")
     if source == init:
         return Checkpoint(config, {"weights": earlier.groups["weights"]}, earlier.history)
+    if (earlier.config.data, earlier.config.loss) != (config.data, config.loss) and earlier.progress.get("best_loss"):
+        # Validation losses under the old settings cannot be compared with the new.
+        earlier.progress["best_loss"] = math.inf
     return Checkpoint(config, earlier.groups, earlier.history, earlier.progress)

@@ -115,7 +115,7 @@ class StageTrainer:
             return self._live
         # Splitting compiled graphs to overlap communication does not pay at this size.
         torch._dynamo.config.optimize_ddp = False
-        return nn.parallel.DistributedDataParallel(self._live, broadcast_buffers=False)
+        return nn.parallel.DistributedDataParallel(self._live)
 
     @torch.no_grad()
     def _update_average(self, step: int) -> None:
@@ -129,7 +129,7 @@ class StageTrainer:
         """Score the averaged weights, and keep them if they are the stage's best."""
         hardware, checkpoint = self._run.hardware, self._checkpoint
         batches = [batch.to(self._device) for batch in self._run.dataset.validation]
-        values = defaultdict(list)
+        values: dict[str, list[float]] = defaultdict(list)
         shard = [self._average.score(batch) for batch in batches[hardware.rank :: hardware.processes]]
         for part in hardware.gather([{name: x.flatten().tolist() for name, x in row.items()} for row in shard]):
             for row in part:

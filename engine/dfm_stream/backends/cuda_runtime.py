@@ -76,7 +76,7 @@ class CudaBuffer:
         device.select()
         self.address = checked(driver.cuMemAlloc(self._bytes))
         self._pinned = checked(driver.cuMemAllocHost(self._bytes))
-        self._host = np.frombuffer((ctypes.c_byte * self._bytes).from_address(self._pinned), np.float32).reshape(shape)
+        self._host: Array = np.ctypeslib.as_array(ctypes.cast(self._pinned, ctypes.POINTER(ctypes.c_float)), shape)
         device.release_with(self, driver.cuMemFree, self.address)
         device.release_with(self, driver.cuMemFreeHost, self._pinned)
         self.write(0.0)

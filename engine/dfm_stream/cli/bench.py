@@ -4,40 +4,50 @@ import argparse
 import json
 import os
 import platform
+import statistics
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dfm_stream.atomic import atomic_path
 from dfm_stream.cli.command import Command, count
-from dfm_stream.cli.model_options import add_model_options, model_options
+from dfm_stream.cli.model_options import add_model_options, model_arguments, model_options
 from dfm_stream.demo import RECORDING
 from dfm_stream.errors import DfmError
 
-MAX_SECONDS = 600
+if TYPE_CHECKING:
+    from dfm_stream.stft import Samples
+
+MAX_SECONDS = 1800
 
 
 def _bench(arguments: argparse.Namespace) -> None:
-    import numpy as np
     import onnxruntime
-    import soxr
-
-    from dfm_stream.enhancer import Enhancer
-    from dfm_stream.files.decoding import read_mono
-    from dfm_stream.timing import time_blocks
 
     if not 0 < arguments.seconds <= MAX_SECONDS:
         raise DfmError(f"--seconds must be above 0 and at most {MAX_SECONDS}")
-    options = model_options(arguments)
-    enhancers = [Enhancer(rate, **options) for rate in arguments.rate]
-    audio, audio_rate = read_mono(arguments.audio, arguments.seconds)
     machine = f"{_processor()}, {os.cpu_count()} cores, {platform.system()}, ONNX Runtime {onnxruntime.__version__}"
     print(f"{machine}\n{arguments.backend} on {arguments.device}, one thread, steps {arguments.steps}\n")
+    results = _time_live(arguments) if arguments.live else _time_engine(arguments)
+    if arguments.json:
+        report = {"machine": machine, "options": model_options(arguments), "results": results}
+        with atomic_path(arguments.json) as partial:
+            partial.write_text(json.dumps(report, indent=2))
+
+
+def _time_engine(arguments: argparse.Namespace) -> list[dict[str, object]]:
+    import numpy as np
+
+    from dfm_stream.enhancer import Enhancer
+    from dfm_stream.timing import time_blocks
+
+    enhancers = [Enhancer(rate, **model_options(arguments)) for rate in arguments.rate]
     print("  rate  block ms  latency ms  p50 ms  p99 ms  p99.9 ms  max ms  real-time factor  missed  steps")
     results = []
     for enhancer in enhancers:
         rate, size = enhancer.sample_rate, enhancer.block_samples
         blocks = max(round(arguments.seconds * rate / size), 1)
-        timing = time_blocks(enhancer, np.resize(soxr.resample(audio, audio_rate, rate), blocks * size))
+        timing = time_blocks(enhancer, np.resize(_audio(arguments, rate), blocks * size))
         latency_ms = 1000 * enhancer.latency_samples / rate
         results.append({"rate": rate, "latency_ms": latency_ms, **asdict(timing)})
         print(
@@ -45,9 +55,28 @@ def _bench(arguments: argparse.Namespace) -> None:
             f"{timing.p99_9_ms:9.3f} {timing.max_ms:7.3f} {timing.real_time_factor:17.4f} "
             f"{timing.deadline_misses:7} {timing.mean_steps:6.2f}"
         )
-    if arguments.json:
-        with atomic_path(arguments.json) as partial:
-            partial.write_text(json.dumps({"machine": machine, "options": options, "results": results}, indent=2))
+    return results
+
+
+def _time_live(arguments: argparse.Namespace) -> list[dict[str, object]]:
+    if platform.system() != "Linux":
+        raise DfmError("--live needs PipeWire or PulseAudio")
+    from dfm_stream.live.delay_probe import RATE, measure_delays
+
+    delays = measure_delays(_audio(arguments, RATE), arguments.seconds, model_arguments(arguments))
+    print("delay in ms    median     min     max")
+    for name, values in delays.items():
+        print(f"{name:13} {statistics.median(values):7.1f} {min(values):7.1f} {max(values):7.1f}")
+    return [{"route": name, "delays_ms": values} for name, values in delays.items()]
+
+
+def _audio(arguments: argparse.Namespace, rate: int) -> "Samples":
+    import soxr
+
+    from dfm_stream.files.decoding import read_mono
+
+    resampled: Samples = soxr.resample(*read_mono(arguments.audio, arguments.seconds), rate)
+    return resampled
 
 
 def _processor() -> str:
@@ -60,5 +89,6 @@ main = Command("dfm-bench", "Time the engine block by block, on noisy speech.", 
 main.add_argument("--rate", type=count(1), nargs="+", default=[48000], metavar="HZ", help="(default: 48000)")
 main.add_argument("--seconds", type=float, default=30, help="of audio at each rate (default: 30)")
 main.add_argument("--audio", type=Path, default=RECORDING, metavar="FILE", help="looped (default: the demo's)")
+main.add_argument("--live", action="store_true", help="measure the delay through the sound server instead")
 main.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
 add_model_options(main)

@@ -30,6 +30,12 @@ def model_options(arguments: argparse.Namespace) -> "Options":
     }
 
 
+def model_arguments(arguments: argparse.Namespace) -> list[str]:
+    """The same options, for another command's line."""
+    options = {name.removesuffix("_db").replace("_", "-"): value for name, value in model_options(arguments).items()}
+    return [f"--{name}={value}" for name, value in options.items() if value is not None]
+
+
 def _steps(text: str) -> int | Literal["auto"]:
     if text.strip().lower() == "auto":
         return "auto"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -59,7 +60,7 @@ class Decoder:
         self._resampler: av.AudioResampler | None = None
         self._source_format: object = None
 
-    def decode(self, packet: av.Packet) -> Iterator[Samples]:
+    def decode(self, packet: "av.Packet[Any]") -> Iterator[Samples]:
         try:
             frames = packet.decode()
         except av.FFmpegError:
@@ -102,7 +103,7 @@ def read_mono(path: Path, most_seconds: float) -> tuple[Samples, int]:
     """The start of the first channel, and its rate."""
     try:
         with open_recording(path) as container:
-            decoder, chunks = Decoder(container.streams.audio[0]), []
+            decoder, chunks = Decoder(container.streams.audio[0]), list[Samples]()
             for packet in container.demux(audio=0):
                 chunks += decoder.decode(packet)
                 if decoder.seconds >= most_seconds:

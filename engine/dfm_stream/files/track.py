@@ -1,6 +1,7 @@
 """One audio stream of a recording: packets in, enhanced samples out to an encoder, with no delay."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import av
 
@@ -17,7 +18,7 @@ class Track:
         self.decoder, self._enhancer, self._encoder, self._picture = decoder, enhancer, encoder, picture
         self._align = DelayRemover(enhancer.latency_samples)
 
-    def feed(self, packet: av.Packet) -> None:
+    def feed(self, packet: "av.Packet[Any]") -> None:
         self._enhance(self.decoder.decode(packet))
 
     def finish(self) -> None:

@@ -8,7 +8,7 @@ from dfm_stream.live.endpoints import Endpoint, Kind, UnavailableError
 from dfm_stream.live.ring import Ring, callback_address
 
 try:
-    import sounddevice
+    import sounddevice as sounddevice
 except OSError:
     raise DfmError("PortAudio is not installed. On Debian or Ubuntu: sudo apt install libportaudio2") from None
 

@@ -4,7 +4,7 @@ import ctypes
 import importlib.util
 import weakref
 from ctypes import c_int64, c_void_p
-from typing import Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -27,7 +27,7 @@ for _function, _result, _arguments in (
     (_quick.ring_read, c_int64, [c_void_p, c_void_p, c_int64]),
     (_blocking.ring_wait, c_int64, [c_void_p, c_int64]),
 ):
-    _function.restype, _function.argtypes = _result, _arguments
+    _function.restype, _function.argtypes = _result, cast(Any, _arguments)
 
 
 def callback_address(kind: Literal["input", "output"]) -> int:

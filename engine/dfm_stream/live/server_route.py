@@ -51,10 +51,10 @@ class ServerRoute(Route):
         os.environ.update(
             PULSE_SOURCE=microphone.name,
             PULSE_SINK=output.name,
-            PULSE_PROP="application.name=dfm-stream node.dont-reconnect=true",
+            PULSE_PROP=f"{virtual_mic.OWNER}={os.getpid()} node.dont-reconnect=true",
         )
         self._changed = True
-        return _plugin("input"), _plugin("output")
+        return plugin_device("input"), plugin_device("output")
 
     def holds(self, seconds: float) -> bool:
         try:
@@ -77,8 +77,7 @@ class ServerRoute(Route):
 
     def _still_joined(self, pulse: Any) -> bool:
         def ours(streams: list[Any]) -> list[Any]:
-            return [stream for stream in streams if stream.proplist.get("application.name") == "dfm-stream"
-                    and stream.proplist.get(virtual_mic.PROCESS_ID) == str(os.getpid())]  # fmt: skip
+            return [stream for stream in streams if stream.proplist.get(virtual_mic.OWNER) == str(os.getpid())]
 
         microphone, output = self._microphone(), self._named("output", self.ends["output"].name)
         # A stream that PipeWire has not linked yet has no device.
@@ -119,7 +118,7 @@ class ServerRoute(Route):
             self._pulse = None
 
 
-def _plugin(kind: Kind) -> Endpoint:
+def plugin_device(kind: Kind) -> Endpoint:
     for endpoint in portaudio.endpoints(kind):
         if endpoint.name == "pulse":
             return endpoint

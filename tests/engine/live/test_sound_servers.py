@@ -1,47 +1,17 @@
 """`dfm-stream` against real sound servers. A busy machine glitches, so these check routing and content only."""
 
-import shutil
+import json
 import signal
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
-import pytest
 import soundfile
 
 from dfm_stream import enhance
 from dfm_train.evaluation.measures import si_sdr
 from support.commands import run
-from support.signals import decibels, lag, noisy_speech
-from support.sound_server import RATE, SoundServer, wait_for
-
-NOISY, CLEAN = noisy_speech(RATE, 3, snr_db=0)
-
-
-@pytest.fixture(params=["pulseaudio", "pipewire"])
-def server(request):
-    if not (shutil.which(request.param) and shutil.which("pactl")):
-        pytest.skip(f"{request.param} and pactl are not installed")
-    # Socket paths must be short.
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        server = SoundServer(request.param, Path(home))
-        try:
-            server.start()
-            yield server
-        finally:
-            server.stop()
-
-
-def speech_score(recording):
-    """The median SI-SDR of the quarter seconds with speech, each found by itself in case of a glitch."""
-    padded = np.pad(recording, RATE)
-    pieces = [piece for piece in CLEAN.reshape(-1, RATE // 4) if decibels(piece) > decibels(CLEAN) - 6]
-    return np.median([si_sdr(piece, padded[lag(piece, padded) :][: len(piece)]) for piece in pieces])
-
-
-def assert_cleaned(recording):
-    assert speech_score(recording) > speech_score(NOISY) + 4
+from support.live_speech import NOISY, assert_cleaned
+from support.sound_server import RATE, wait_for
 
 
 def test_the_virtual_microphone_carries_cleaner_speech_and_the_speakers_nothing(server):
@@ -122,3 +92,12 @@ def test_a_server_restart_is_survived(server):
         server.start()
         wait_for(server.connected, "the reconnection")
         assert_cleaned(*server.speak_and_listen(NOISY, "dfm_stream"))
+
+
+def test_the_live_benchmark_finds_a_delay_and_cleans_up(server, tmp_path):
+    before = server.sources()
+    run("dfm-bench", "--live", "--seconds", 4, "--block-ms", 200, "--json", tmp_path / "d", env=server.environment)
+    plain, enhanced = (min(row["delays_ms"]) for row in json.loads((tmp_path / "d").read_text())["results"])
+    assert plain > 0
+    assert enhanced > 200
+    assert server.sources() == before

@@ -14,6 +14,7 @@ from dfm_train.config import DataConfig
 from dfm_train.data import tracks, voices
 from dfm_train.data.corpus import Corpus
 from dfm_train.data.rooms import Rooms
+from dfm_train.data.synthetic import GENERATORS
 from dfm_train.data.tracks import Rng
 
 WIDE_RATE, FULL_RATE = 16000, 48000
@@ -93,7 +94,8 @@ class SceneMixer:
                 if rng.random() < 0.5:
                     samples = self.rooms.reverberate(rng, samples, rate)[0]
             elif kind < self.config.babble + self.config.synthetic_noise:
-                samples, tilt_db = tracks.synthetic_noise(rng, rate, length), (-9.0, 0.5)
+                generate, _, tilt_db = GENERATORS[rng.choice(len(GENERATORS), p=[row[1] for row in GENERATORS])]
+                samples = generate(rng, rate, length)
             else:
                 samples = tracks.recorded_noise(rng, self.noise, rate, length)
             spectra = self._spectra(samples, rate)
@@ -102,7 +104,7 @@ class SceneMixer:
                 spectra *= _random_curve(rng, np.linspace(0, 1, len(spectra)), rng.integers(2, 12), 4)[:, None]
             spectra *= np.float32(10 ** (-rng.uniform(0, 20) / 20 if layer else 0) / _rms(spectra))
             layers.append(spectra)
-        noise = sum(layers[1:], layers[0])
+        noise: Spectra = sum(layers[1:], layers[0])
         return noise * np.float32(1 / _rms(noise))
 
     def _equaliser(self, rng: Rng, bins: int, ripple_db: float, tilt_db: tuple[float, float]) -> Samples:

@@ -1,4 +1,4 @@
-"""Waveforms of a given length: one talker, a crowd, recorded noise or synthetic noise."""
+"""Waveforms of a given length: one talker, a crowd, or recorded noise."""
 
 import numpy as np
 import soxr
@@ -15,12 +15,12 @@ FADE_SAMPLES = 64
 def excerpt(rng: Rng, corpus: Corpus, clip: Clip, rate: int, speed: float, length: int) -> Samples:
     """Up to `length` samples from a random place in the clip, faded so that the cuts do not click."""
     needed = int(length * clip.rate * speed / rate) + 8
-    samples = corpus.read(clip, int(rng.integers(max(clip.length - needed, 0) + 1)), needed)
+    samples: Samples = corpus.read(clip, int(rng.integers(max(clip.length - needed, 0) + 1)), needed)
     samples = soxr.resample(samples, clip.rate * speed, rate, "MQ")[:length]
     fade = np.linspace(0, 1, min(FADE_SAMPLES, len(samples) // 2), dtype=np.float32)
     samples[: len(fade)] *= fade
     samples[len(samples) - len(fade) :] *= fade[::-1]
-    return samples
+    return np.asarray(samples)
 
 
 def talker(rng: Rng, speech: Corpus, group: int, first: Clip, rate: int, speed: float, length: int) -> Samples:
@@ -61,14 +61,3 @@ def recorded_noise(rng: Rng, noise: Corpus, rate: int, length: int) -> Samples:
         if rng.random() < 0.5:
             clip = noise.draw_clip(rng, group)
     return track
-
-
-def synthetic_noise(rng: Rng, rate: int, length: int) -> Samples:
-    """White noise, for the equaliser to colour, or the hum of the mains or a motor."""
-    if rng.random() < 0.8:
-        return rng.standard_normal(length, np.float32)
-    period = round(rate / rng.choice([50, 60, 100, 120, rng.uniform(25, 400)]))
-    harmonics = np.arange(period // 2 + 1)
-    amplitudes = rng.lognormal(0, 1, len(harmonics)) * (harmonics + 1.0) ** -rng.uniform(0.7, 2.5) * (harmonics > 0)
-    cycle = np.fft.irfft(amplitudes * np.exp(2j * np.pi * rng.random(len(harmonics))), period)
-    return np.tile(cycle.astype(np.float32), length // period + 1)[:length]

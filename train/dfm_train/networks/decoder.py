@@ -34,8 +34,9 @@ class Decoder(nn.Module):
     def apply_mask(self, features: Tensor, noisy: Tensor) -> Tensor:
         gain, turn = self.to_bins(self.head(features)).split(1, 2)
         real, imag = noisy.split(1, 2)
-        return (noisy + torch.cat([-imag, real], 2) * turn.tanh()) * (gain.sigmoid() * MAX_MASK)
+        masked: Tensor = (noisy + torch.cat([-imag, real], 2) * turn.tanh()) * (gain.sigmoid() * MAX_MASK)
+        return masked
 
     def to_bins(self, patches: Tensor) -> Tensor:
         """(patch, time, stream, n × bins per patch) to (stream, time, n, width), in single precision."""
-        return patches.unflatten(-1, (-1, self.bins_per_patch)).permute(2, 1, 3, 0, 4).flatten(3).float()
+        return torch.unflatten(patches, -1, (-1, self.bins_per_patch)).permute(2, 1, 3, 0, 4).flatten(3).float()

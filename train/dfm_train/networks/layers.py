@@ -52,7 +52,7 @@ class TimeLstm(nn.Module):
         self.state_shape = (frequencies, width)
 
     def initial_state(self, streams: int) -> State:
-        return tuple(self.lstm.weight_hh_l0.new_zeros(streams, *self.state_shape) for _ in range(2))
+        return tuple(next(self.parameters()).new_zeros(streams, *self.state_shape) for _ in range(2))
 
     def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
         frequencies, width = self.state_shape

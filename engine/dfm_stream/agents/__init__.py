@@ -1,0 +1,1 @@
+"""Plug-ins for voice-agent frameworks. Each needs its extra."""

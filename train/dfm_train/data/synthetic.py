@@ -1,0 +1,71 @@
+"""Noises that are easier to make than to collect: hiss, hum, motors, sirens, beeps and clatter."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.signal import oaconvolve
+
+from dfm_stream.stft import Samples
+
+Rng = np.random.Generator
+TABLE = 4096
+
+
+def white_noise(rng: Rng, rate: int, length: int) -> Samples:
+    return rng.standard_normal(length, np.float32)
+
+
+def hum(rng: Rng, rate: int, length: int) -> Samples:
+    return _oscillate(rng, np.full(length, rng.choice([50, 60, 100, 120, rng.uniform(25, 400)])), rate)
+
+
+def motor(rng: Rng, rate: int, length: int) -> Samples:
+    """Harmonic like a voice, but with a fixed timbre, and a pitch that holds, steps or ramps."""
+    moments = np.sort(rng.integers(length, size=rng.integers(2, 24)))
+    pitches = np.exp(rng.uniform(np.log(40), np.log(1200)) + rng.normal(0, rng.uniform(0.03, 0.4), len(moments) + 1))
+    if rng.random() < 0.5:
+        pitch = np.repeat(pitches, np.diff(moments, prepend=0, append=length))
+    else:
+        pitch = np.interp(np.arange(length), moments, pitches[1:])
+    return _oscillate(rng, pitch, rate) + white_noise(rng, rate, length) * np.float32(10 ** -rng.uniform(0.7, 2.5))
+
+
+def siren(rng: Rng, rate: int, length: int) -> Samples:
+    """A wail, a two-tone horn, or beeps."""
+    swing = np.sin(2 * np.pi * np.exp(rng.uniform(-2, 1.8)) / rate * np.arange(length) + rng.uniform(0, 7))
+    style = rng.integers(3)
+    bend = (swing, np.sign(swing), 0 * swing)[style] * rng.uniform(0.08, 0.4)
+    tone = _oscillate(rng, np.exp(rng.uniform(np.log(400), np.log(1000 if style < 2 else 3500)) + bend), rate)
+    return tone if style < 2 else tone * (swing * 30).clip(0, 1).astype(np.float32)
+
+
+def clatter(rng: Rng, rate: int, length: int) -> Samples:
+    """A few objects, each with ringing modes of its own, struck at random."""
+    track, seconds = np.zeros(length, np.float32), np.arange(rate // 3, dtype=np.float32) / rate
+    for _ in range(rng.integers(1, 4)):
+        modes = np.exp(rng.uniform(np.log(rng.choice([120, 1200])), np.log(0.45 * rate), (6, 1))).astype(np.float32)
+        decays = np.exp(rng.uniform(2.5, 5.5) + rng.normal(0, 0.5, (6, 1))).astype(np.float32)
+        ring = (np.sin(2 * np.pi * modes * seconds) * np.exp(-decays * seconds)).sum(0)
+        click = white_noise(rng, rate, len(seconds)) * np.exp(-rng.uniform(100, 800) * seconds) * rng.uniform(0.5, 5)
+        strikes, count = np.zeros(length, np.float32), rng.integers(2, 20)
+        strikes[rng.integers(length, size=count)] = rng.lognormal(0, 0.7, count)
+        track += oaconvolve(strikes, ring + click)[:length]
+    return track
+
+
+def _oscillate(rng: Rng, pitch_hz: NDArray[np.floating], rate: int) -> Samples:
+    """A random timbre at unit power."""
+    harmonics = np.arange(min(int(rate / 2 / pitch_hz.max()), TABLE // 8) + 2)
+    amplitudes = rng.lognormal(0, 1, len(harmonics)) * (harmonics + 1.0) ** -rng.uniform(0.3, 2.5) * (harmonics > 0)
+    cycle = np.fft.irfft(amplitudes * np.exp(2j * np.pi * rng.random(len(harmonics))), TABLE)
+    phase = np.cumsum(pitch_hz * (TABLE / rate)).astype(np.int64) % TABLE
+    return np.asarray(cycle / cycle.std(), np.float32)[phase]
+
+
+# Each generator, its share, and the range of spectral tilt to give it, in dB per octave.
+GENERATORS = (
+    (white_noise, 0.5, (-9.0, 0.5)),
+    (hum, 0.08, (-4.0, 0.5)),
+    (motor, 0.2, (-2.0, 2.0)),
+    (siren, 0.08, (-2.0, 2.0)),
+    (clatter, 0.14, (-2.0, 2.0)),
+)
