@@ -5,6 +5,8 @@ import pytest
 import soxr
 
 from dfm_stream import Enhancer, enhance
+from dfm_stream.stft import OverlapAdd, Stft
+from dfm_train.data.voices import hold_vowel, whisper
 from dfm_train.evaluation.measures import si_sdr, wideband_pesq
 from support.signals import clip, decibels, noisy_speech
 
@@ -115,6 +117,22 @@ def test_noise_above_8_khz_is_removed():
     noisy = noisy_speech(48000)[1] + hiss
     before, after = (np.abs(np.fft.rfft(audio))[4 * 9000 :] for audio in (noisy, enhance(noisy, 48000)))
     assert decibels(after) < decibels(before) - 15
+
+
+def test_clean_speech_keeps_its_band_above_8_khz():
+    clean = clip("full_band", 48000, seconds=5)
+    before, after = (np.abs(np.fft.rfft(audio))[5 * 8000 : 5 * 16000] for audio in (clean, enhance(clean, 48000)))
+    assert decibels(after) == pytest.approx(decibels(before), abs=3)
+
+
+@pytest.mark.parametrize("voice", ["man", "woman"])
+@pytest.mark.parametrize("manner", ["held vowel", "whisper"])
+def test_held_vowels_and_whispers_keep_their_level(voice, manner):
+    speech, rng = clip(voice, seconds=4), np.random.default_rng(0)
+    held = hold_vowel(rng, speech, RATE)
+    assert held is not speech
+    audio = held if manner == "held vowel" else OverlapAdd(160, 2)(whisper(rng, Stft(160, 2)(speech), 50))
+    assert decibels(enhance(audio, RATE)) > decibels(audio) - 3
 
 
 @pytest.mark.slow

@@ -3,12 +3,13 @@
 import io
 from fractions import Fraction
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Protocol
+from typing import BinaryIO, Literal, NamedTuple, Protocol
 
 import av
 import soundfile
 from av.audio.stream import AudioStream
 from av.container import OutputContainer
+from av.stream import Disposition, Stream
 
 from dfm_stream.errors import DfmError
 from dfm_stream.files.decoding import Decoder
@@ -19,8 +20,11 @@ class Container(NamedTuple):
     muxer: str
     # Used when the input's codec does not fit. "le" and "be" mean PCM of that byte order, at the input's depth.
     codec: str
-    # Whether it holds the input's other streams: picture, subtitles, cover art and further sound.
-    keeps: str = ""
+    # Which of the input's other streams it takes. "all" is picture, subtitles and further sound.
+    keeps: Literal["none", "cover", "all"] = "none"
+
+    def holds(self, stream: Stream) -> bool:
+        return self.keeps == "all" or (self.keeps == "cover" and bool(stream.disposition & Disposition.attached_pic))
 
 
 CONTAINERS = {
@@ -48,7 +52,7 @@ CONTAINERS = {
 # Codecs that are kept, by their encoders' names. Others, such as ADPCM, would be damaged by a second pass.
 ENCODERS = {"mp3": "libmp3lame", "opus": "libopus", "aac": "aac", "ac3": "ac3", "flac": "flac", "alac": "alac"}
 # Per channel. A second lossy pass gets no fewer bits than this.
-MIN_BIT_RATE, MAX_BIT_RATE = 64000, 160000
+MIN_BIT_RATE, USUAL_BIT_RATE, MAX_BIT_RATE = 64000, 96000, 160000
 VORBIS_TAGS = ("title", "artist", "album", "date", "comment", "genre", "copyright", "license", "track")
 
 
@@ -88,7 +92,7 @@ class StreamEncoder:
             stream.format = formats[-1 if source.format.bits > 16 and source.format.name != "fltp" else 0]
         elif not codec.startswith("pcm_"):
             stream.format = next(sample_format for sample_format in formats if sample_format.name.startswith("flt"))
-            per_channel = (source.bit_rate or 0) // decoder.channels
+            per_channel = (source.bit_rate or 0) // decoder.channels or USUAL_BIT_RATE
             stream.bit_rate = min(max(per_channel, MIN_BIT_RATE), MAX_BIT_RATE) * decoder.channels
         else:
             stream.format = formats[0]

@@ -7,7 +7,7 @@ from pathlib import Path
 import av
 import soundfile
 from av.container import InputContainer, OutputContainer
-from av.stream import Disposition, Stream
+from av.stream import Stream
 
 from dfm_stream.atomic import atomic_path
 from dfm_stream.enhancer import Enhancer, Options
@@ -65,7 +65,7 @@ class _Job:
         same_container = CONTAINERS.get(source.suffix.lower(), Container("", "")).muxer == container.muxer
         sounds = self._input.streams.audio
         if len(sounds) > 1 and container.keeps != "all":
-            self.notes.append(f"only the first of its {len(sounds)} sound tracks fits in {target.suffix}")
+            self.notes.append(f"only the first of its {len(sounds)} sound tracks fits in the output")
             sounds = sounds[:1]
         decoders = {sound.index: Decoder(sound) for sound in sounds}
         codecs = {sound.index: choose_codec(sound, container, same_container) for sound in sounds}
@@ -74,7 +74,7 @@ class _Job:
 
         self._output: OutputContainer | None = None
         if "vorbis" not in codecs.values():
-            settings = {"rf64": "auto"} if container.muxer == "wav" and self._size > 2**24 else {}
+            settings = {"rf64": "auto"} if container.muxer == "wav" else {}
             self._output = stack.enter_context(av.open(target.resolve(), "w", container.muxer, options=settings))
             self._output.metadata.update(tags)
         for stream in self._input.streams:
@@ -89,8 +89,10 @@ class _Job:
                 picture = Picture(enhancer) if draws and not self._tracks else None
                 self.picture = self.picture or picture
                 self._tracks[stream.index] = Track(decoder, enhancer, encoder, picture)
-            elif self._output and stream.type != "audio":
-                self._copy(stream, self._output, container)
+            elif self._output and container.holds(stream):
+                self._copy(stream, self._output)
+            elif same_container and stream.type != "audio":
+                self.notes.append(f"its {stream.type} stream {stream.index} was left out")
         if self._output:
             self._output.set_chapters(self._input.chapters())
             self._output.start_encoding()
@@ -117,10 +119,7 @@ class _Job:
             if cut_short or track.decoder.damaged or self._is_truncated(self._input.streams[index], track.decoder):
                 self.notes.append(f"it is truncated or damaged; {track.decoder.seconds:.1f} s could be enhanced")
 
-    def _copy(self, stream: Stream, output: OutputContainer, container: Container) -> None:
-        is_cover = bool(stream.disposition & Disposition.attached_pic)
-        if not (container.keeps == "all" or (container.keeps == "cover" and is_cover)):
-            return
+    def _copy(self, stream: Stream, output: OutputContainer) -> None:
         # Sensor tracks cannot be put back into MP4. The muxer makes chapter and timecode tracks anew.
         if stream.type in ("data", "unknown"):
             holds_chapters = self._input.chapters() and stream.metadata.get("handler_name") == "SubtitleHandler"

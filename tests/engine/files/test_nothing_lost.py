@@ -59,6 +59,20 @@ def test_nothing_is_replaced_without_overwrite(tmp_path, output, capsys):
     assert soundfile.info(target).frames == len(NOISY)
 
 
+def test_a_replaced_private_file_stays_private(tmp_path):
+    write(tmp_path / "a.wav").chmod(0o600)
+    assert main(["a.wav", "-o", "a.wav", "--overwrite"]) == 0
+    assert (tmp_path / "a.wav").stat().st_mode & 0o777 == 0o600
+
+
+def test_files_done_side_by_side_do_not_mix(tmp_path):
+    names = [f"{'long name ' * 20}{length}.wav" for length in range(15000, 15006)]
+    for name in names:
+        write(tmp_path / "in" / name, NOISY[: int(name[-9:-4])])
+    assert main(["in", "-o", "out", "--jobs", "3"]) == 0
+    assert [soundfile.info(tmp_path / "out" / name).frames for name in names] == list(range(15000, 15006))
+
+
 def test_one_jobs_output_never_replaces_anothers_input(tmp_path, capsys):
     for name in ("in/a.wav", "in/in/a.wav"):
         write(tmp_path / name)

@@ -10,6 +10,7 @@ import soundfile
 from dfm_stream import enhance
 from dfm_train.evaluation.measures import si_sdr
 from support.commands import run
+from support.examples import ROOT, blocks
 from support.live_speech import NOISY, assert_cleaned
 from support.sound_server import RATE, wait_for
 
@@ -101,3 +102,12 @@ def test_the_live_benchmark_finds_a_delay_and_cleans_up(server, tmp_path):
     assert plain > 0
     assert enhanced > 200
     assert server.sources() == before
+
+
+def test_the_docs_examples_run(server, monkeypatch):
+    monkeypatch.chdir(server.home)
+    for line in "".join(blocks("shell", [ROOT / "docs" / "live.md"])).splitlines():
+        if "--list-devices" not in line:
+            with server.dfm_stream(*line.split()[1:]) as process:
+                pass
+            assert process.returncode == 0

@@ -105,7 +105,8 @@ class SceneMixer:
             spectra *= np.float32(10 ** (-rng.uniform(0, 20) / 20 if layer else 0) / _rms(spectra))
             layers.append(spectra)
         noise: Spectra = sum(layers[1:], layers[0])
-        return noise * np.float32(1 / _rms(noise))
+        noise /= _rms(noise)
+        return noise
 
     def _equaliser(self, rng: Rng, bins: int, ripple_db: float, tilt_db: tuple[float, float]) -> Samples:
         """A smooth random response; the tilt is per octave."""
