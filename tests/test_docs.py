@@ -17,6 +17,10 @@ from support.signals import noisy_speech
 COMMANDS = {entry.name: entry for entry in importlib.metadata.distribution("dfm-stream").entry_points}
 
 
+def last_line(block):
+    return block.splitlines()[-1][:40]
+
+
 @pytest.fixture
 def workplace(tmp_path, corpus, monkeypatch):
     noisy, clean = noisy_speech(48000, 4.6)
@@ -33,13 +37,13 @@ def workplace(tmp_path, corpus, monkeypatch):
 @pytest.mark.parametrize(
     "block",
     [b for b in blocks("python") if not needs_an_agent_framework(b)],
-    ids=lambda block: block.split("\n")[-2][:40],
+    ids=last_line,
 )
 def test_python_examples_run(workplace, block):
     exec(block, {})
 
 
-@pytest.mark.parametrize("block", blocks("sh"), ids=lambda block: block.split("\n")[-2][:40])
+@pytest.mark.parametrize("block", blocks("sh"), ids=last_line)
 def test_shell_examples_run(workplace, block):
     if "ffmpeg" in block and not shutil.which("ffmpeg"):
         pytest.skip("ffmpeg is not installed")

@@ -127,7 +127,7 @@ def parse_config(table: dict[str, Any], source: str) -> Config:
 def _describe(location: tuple[int | str, ...], kind: str, message: str) -> str:
     key = ".".join(map(str, location))
     if key == "version":
-        return "this release reads config version 1 only; upgrade dfm-stream"
+        return "version must be the number 1, without quotes; for a higher one, upgrade dfm-stream"
     if kind not in ("extra_forbidden", "unexpected_keyword_argument"):
         return f"{key}: {message}"
     defaults = Config().model_dump()

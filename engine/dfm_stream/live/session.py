@@ -88,9 +88,11 @@ class Session:
             playback = stack.enter_context(closing(portaudio.Stream("output", output)))
             enhancer = status.enhancer = self._enhancer_at(capture.rate)
             enhancer.max_attenuation_db = status.max_attenuation_db
-            enhancer.warm_up()
+            thread = stack.enter_context(ThreadPoolExecutor(1, "dfm-worker"))
+            # On the worker's own thread, because ONNX Runtime keeps its CUDA graphs per thread.
+            thread.submit(enhancer.warm_up).result()
             worker = Worker(enhancer, capture.ring, playback.ring, playback.rate, reports)
-            work = stack.enter_context(ThreadPoolExecutor(1, "dfm-worker")).submit(worker.run)
+            work = thread.submit(worker.run)
             stack.callback(capture.ring.close)
             playback.start()
             capture.start()
