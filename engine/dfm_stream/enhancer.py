@@ -155,10 +155,8 @@ class Enhancer:
         """Load and compile now all that chunks of up to this size need, so that none is slow. It also resets."""
         self._start(channels)
         frames = max(math.ceil(chunk_samples / self.block_samples), 1) * self._block_frames
-        noise = np.random.default_rng(0).standard_normal(self.block_samples, np.float32)
         for pipeline in self._pipelines[:channels]:
             pipeline.warm_up(frames)
-            pipeline.process(noise, self._dry, self.step_limit)
         self.reset()
 
     def _start(self, channels: int) -> None:

@@ -9,6 +9,7 @@ from dfm_stream.backends.interface import Backend
 from dfm_stream.frames import FrameCodec
 from dfm_stream.model_folder import Model
 from dfm_stream.networks import Networks
+from dfm_stream.schedule import step_fractions, uniform_sizes
 from dfm_stream.solver import Solution, Solver
 from dfm_stream.stft import OverlapAdd, Samples, Stft
 
@@ -26,13 +27,19 @@ class Pipeline:
 
     def process(self, samples: Samples, dry: float, step_limit: int) -> tuple[Samples, Solution]:
         """Whole blocks in, as many samples out, a window less a hop late. `dry` is the share left as it came."""
-        spectra = self._stft(_finite(samples))
+        samples = samples.copy()
+        _silence_non_finite(samples)
+        spectra = self._stft(samples)
         noisy = self._codec.encode(spectra, self._codec.track_level(spectra))
         solution = self._solver.solve(noisy, step_limit)
         return self._overlap_add(self._codec.decode(solution.clean, noisy, spectra, dry)), solution
 
     def warm_up(self, most_frames: int) -> None:
+        """Run every kernel once, including the one that only a hard block needs."""
+        step_fractions(uniform_sizes(1, 2))
+        self.process(np.random.default_rng(0).standard_normal(self._hop, np.float32), 0.0, 1)
         self._networks.warm_up(most_frames)
+        self.reset()
 
     def reset(self) -> None:
         self._stft = Stft(self._hop, self._signal.hops_per_window)
@@ -42,9 +49,7 @@ class Pipeline:
 
 
 @njit(cache=True)
-def _finite(samples: Samples) -> Samples:
-    """NaN and infinity become silence, so that they cannot poison the state."""
-    result = np.empty(len(samples), np.float32)
+def _silence_non_finite(samples: Samples) -> None:
+    """NaN or infinity would poison the state for good."""
     for i in range(len(samples)):
-        result[i] = samples[i] if abs(samples[i]) < MAX_SAMPLE else 0
-    return result
+        samples[i] = samples[i] if abs(samples[i]) < MAX_SAMPLE else 0

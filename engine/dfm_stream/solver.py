@@ -45,7 +45,8 @@ class Solver:
             sizes = uniform_sizes(len(x0), min(self._fixed_steps, step_limit))
         else:
             most = min(self._model.max_steps, step_limit)
-            sizes = adaptive_sizes(first.assessment[:, 0], self._block_frames, most, self._model.step_decay)
+            # A copy has one memory layout, so Numba compiles one version.
+            sizes = adaptive_sizes(first.assessment[:, 0].copy(), self._block_frames, most, self._model.step_decay)
         if not all_sounding:
             sizes[~sounding] = 0
         if not np.count_nonzero(sizes[:, 1:]):

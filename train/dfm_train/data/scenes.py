@@ -104,9 +104,8 @@ class SceneMixer:
                 spectra *= _random_curve(rng, np.linspace(0, 1, len(spectra)), rng.integers(2, 12), 4)[:, None]
             spectra *= np.float32(10 ** (-rng.uniform(0, 20) / 20 if layer else 0) / _rms(spectra))
             layers.append(spectra)
-        noise: Spectra = sum(layers[1:], layers[0])
-        noise /= _rms(noise)
-        return noise
+        noise = sum(layers[1:], layers[0])
+        return np.asarray(noise / _rms(noise))
 
     def _equaliser(self, rng: Rng, bins: int, ripple_db: float, tilt_db: tuple[float, float]) -> Samples:
         """A smooth random response; the tilt is per octave."""
