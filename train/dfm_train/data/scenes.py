@@ -105,13 +105,13 @@ class SceneMixer:
             spectra *= np.float32(10 ** (-rng.uniform(0, 20) / 20 if layer else 0) / _rms(spectra))
             layers.append(spectra)
         noise = sum(layers[1:], layers[0])
-        return np.asarray(noise / _rms(noise))
+        return noise * np.float32(1 / _rms(noise))
 
     def _equaliser(self, rng: Rng, bins: int, ripple_db: float, tilt_db: tuple[float, float]) -> Samples:
         """A smooth random response; the tilt is per octave."""
         octaves = np.log2(np.maximum(np.arange(bins) * self.signal.bin_hz, 40) / 40)
         tilt = 10 ** (rng.uniform(*tilt_db) * octaves / 20)
-        return _random_curve(rng, octaves / 9.3, 10, ripple_db) * tilt.astype(np.float32)
+        return np.asarray(_random_curve(rng, octaves / 9.3, 10, ripple_db) * tilt, np.float32)
 
     def _clip(self, rng: Rng, scene: Scene, rate: int) -> None:
         delay = self.signal.hops_per_window - 1
