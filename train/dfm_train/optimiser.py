@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from dfm_train.config import StageConfig
+from dfm_train.muon import Muon
 
 MAX_GRADIENT_NORM = 3.0
 
@@ -18,8 +19,7 @@ class Optimiser:
             (torch.optim.AdamW(others.values(), betas=(0.9, 0.98), weight_decay=0, fused=True), others)
         ]
         if hidden:
-            muon = torch.optim.Muon(hidden.values(), weight_decay=settings.weight_decay, adjust_lr_fn="match_rms_adamw")
-            self._groups.append((muon, hidden))
+            self._groups.append((Muon(hidden.values(), settings.weight_decay), hidden))
 
     def step(self, step: int) -> bool:
         """Apply and clear the gradients. Returns false, having changed nothing, if they are not finite."""
