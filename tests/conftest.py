@@ -1,3 +1,6 @@
+import os
+import signal
+
 import numpy as np
 import pytest
 import soundfile
@@ -9,6 +12,10 @@ from support.signals import clip
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
+# PyTorch's threads spin while they wait for each other, which is many times slower on a busy machine.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+# A background job ignores Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _has_gpu():

@@ -20,7 +20,11 @@ def test_bundled_configs_build_a_model_however_they_are_saved(name, tmp_path):
 
 
 def test_the_default_config_is_the_shipped_weights_recipe():
-    assert load_checkpoint("default").config == load_config("default")
+    shipped, recipe = load_checkpoint("default"), load_config("default")
+    # The first stage may span several runs, each begun with --init.
+    assert shipped.config.model_copy(update={"discriminative": recipe.discriminative}) == recipe
+    first_stage = [entry["step"] for entry in shipped.history if entry["stage"] == "discriminative"]
+    assert sum(first_stage) == recipe.discriminative.steps
 
 
 @pytest.mark.parametrize(

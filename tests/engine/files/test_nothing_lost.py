@@ -136,11 +136,7 @@ def test_a_full_disk_leaves_the_old_output_and_no_scraps(tmp_path, suffix):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_leaves_no_half_written_file(tmp_path, stop):
     write(tmp_path / "a.wav", np.tile(NOISY, 900))
-    process = subprocess.Popen(
-        command("dfm-enhance", "a.wav", "-o", "b.wav"),
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    process = subprocess.Popen(command("dfm-enhance", "a.wav", "-o", "b.wav"), stderr=subprocess.PIPE)
     wait_for(lambda: len(files(tmp_path)) == 2, "writing to start")
     process.send_signal(stop)
     assert (process.communicate(timeout=60)[1], process.returncode) == (b"", 130)
