@@ -1,9 +1,8 @@
-"""Times each way of calling the engine beside the bare engine, on a small and a large input. Linux only."""
+"""Times each way of calling the engine beside the bare engine, on a small and a large input."""
 
 import argparse
 import asyncio
 import importlib.util
-import os
 import subprocess
 import sys
 import tempfile
@@ -33,23 +32,21 @@ def timed(work: Callable[[], object], repeats: int) -> float:
     return min(spans)
 
 
-def commands(audio: Pcm, rate: int, folder: Path) -> dict[str, Callable[[], object]]:
-    for suffix in ("wav", "flac", "mp3"):
-        with soundfile.SoundFile(folder / f"in.{suffix}", "w", rate, 1) as file:
-            for start in range(0, len(audio), rate):
-                file.write(audio[start : start + rate])
+def commands(audio: Pcm, rate: int, path: Path) -> dict[str, Callable[[], object]]:
+    with soundfile.SoundFile(path, "w", rate, 1) as file:
+        for start in range(0, len(audio), rate):
+            file.write(audio[start : start + rate])
 
     def run(*line: str, data: bytes = b"") -> Callable[[], object]:
-        return lambda: subprocess.run(line, input=data, stdout=subprocess.DEVNULL, cwd=folder, check=True)
+        return lambda: subprocess.run(line, input=data, stdout=subprocess.DEVNULL, cwd=path.parent, check=True)
 
-    return {
-        "a program that reads a WAV and calls enhance": run(sys.executable, "-c", BARE_PROGRAM, "in.wav"),
-        **{
-            f"dfm-enhance, {suffix.upper()}": run("dfm-enhance", f"in.{suffix}", "-o", f"out.{suffix}", "--overwrite")
-            for suffix in ("wav", "flac", "mp3")
-        },
-        "dfm-enhance, pipe": run(*f"dfm-enhance - -o - --rate {rate} --format s16le".split(), data=audio.tobytes()),
+    cases = {
+        f"a program that reads {path.name} and calls enhance": run(sys.executable, "-c", BARE_PROGRAM, path.name),
+        f"dfm-enhance {path.name}": run("dfm-enhance", path.name, "-o", f"out{path.suffix}", "--overwrite"),
     }
+    if path.suffix == ".wav":
+        cases["pipe"] = run(*f"dfm-enhance - -o - --rate {rate} --format s16le".split(), data=audio.tobytes())
+    return cases
 
 
 def whole_signals(audio: Pcm, rate: int) -> dict[str, Callable[[], object]]:
@@ -84,14 +81,14 @@ def agent_frames(audio: Pcm, rate: int) -> dict[str, Callable[[], object]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("seconds", type=int, nargs="*", default=[3, 600])
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    parser.add_argument("seconds", type=int, nargs="*", default=[3, 300])
     recording, rate = soundfile.read(RECORDING, dtype="int16")
     for seconds in parser.parse_args().seconds:
         audio = np.resize(recording, seconds * rate)
         print(f"\n| {seconds} s of audio (frames: at most 60 s) | seconds | over its group's first |\n|---|---|---|")
         with tempfile.TemporaryDirectory() as folder:
-            for group in (whole_signals(audio, rate), agent_frames(audio, rate), commands(audio, rate, Path(folder))):
+            files = (commands(audio, rate, Path(folder, f"in.{suffix}")) for suffix in ("wav", "flac", "mp3"))
+            for group in (whole_signals(audio, rate), agent_frames(audio, rate), *files):
                 spans = {name: timed(work, 3 if seconds < 60 else 1) for name, work in group.items()}
                 for name, span in spans.items():
                     print(f"| {name} | {span:.3f} | {span / next(iter(spans.values())):.2f} |", flush=True)

@@ -1,6 +1,7 @@
 """Enhances one recording. Its sound is replaced, everything else is copied, and the output is whole or absent."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -77,6 +78,7 @@ class _Job:
             settings = {"rf64": "auto"} if container.muxer == "wav" else {}
             self._output = stack.enter_context(av.open(target.resolve(), "w", container.muxer, options=settings))
             self._output.metadata.update(tags)
+        thread = stack.enter_context(ThreadPoolExecutor(1, "dfm-engine"))
         for stream in self._input.streams:
             if isinstance(stream, av.AudioStream) and stream.index in decoders:
                 decoder = decoders[stream.index]
@@ -88,7 +90,7 @@ class _Job:
                     encoder = VorbisEncoder(stack.enter_context(target.open("wb")), decoder, tags)
                 picture = Picture(enhancer) if draws and not self._tracks else None
                 self.picture = self.picture or picture
-                self._tracks[stream.index] = Track(decoder, enhancer, encoder, picture)
+                self._tracks[stream.index] = Track(decoder, enhancer, encoder, picture, thread)
             elif self._output and container.holds(stream):
                 self._copy(stream, self._output)
             elif same_container and stream.type != "audio":
