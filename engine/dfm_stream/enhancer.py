@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable
-from numbers import Integral, Real
 from os import PathLike
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,24 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 from dfm_stream.backends.choose import open_backend
 from dfm_stream.errors import DfmError
 from dfm_stream.model_folder import MAX_STEPS, load_model
+from dfm_stream.networks import Networks
+from dfm_stream.options import Options, block_frames, dry_share, fixed_steps, whole_rate
 from dfm_stream.pipeline import Pipeline
 from dfm_stream.sample_types import Layout, to_channels
 from dfm_stream.solver import Solution
-from dfm_stream.stft import Samples
+from dfm_stream.stft import Samples, one_stream
 
-MIN_RATE, MAX_RATE = 8000, 192000
-MAX_BLOCK_MS = 1000
 # Long chunks go through in passes of about this many frames, which bounds the working memory.
 PASS_FRAMES = 512
-
-
-class Options(TypedDict, total=False):
-    device: str
-    backend: str
-    model: str | PathLike[str]
-    steps: int | Literal["auto"]
-    block_ms: float | None
-    max_attenuation_db: float | None
 
 
 class Enhancer:
@@ -60,24 +50,12 @@ class Enhancer:
         max_attenuation_db: float | None = None,
         whole_blocks: bool = False,
     ) -> None:
-        if not (_is_number(sample_rate, MIN_RATE, MAX_RATE) and sample_rate == int(sample_rate)):
-            raise DfmError(
-                f"the sample rate must be a whole number from {MIN_RATE} to {MAX_RATE} Hz, not {sample_rate!r}"
-            )
-        if steps != "auto" and not (isinstance(steps, Integral) and _is_number(steps, 1, MAX_STEPS)):
-            raise DfmError(f'steps must be "auto" or a whole number from 1 to {MAX_STEPS}, not {steps!r}')
+        self.sample_rate, self._fixed_steps = whole_rate(sample_rate), fixed_steps(steps)
         self.max_attenuation_db = max_attenuation_db
         self._model = load_model(model)
         signal = self._model.signal
-        block_ms = signal.hop_ms if block_ms is None else block_ms
-        if not _is_number(block_ms, signal.hop_ms, MAX_BLOCK_MS) or block_ms % signal.hop_ms:
-            raise DfmError(
-                f"the block must be a multiple of {signal.hop_ms:g} ms up to {MAX_BLOCK_MS}, not {block_ms!r}"
-            )
-
-        self.sample_rate = int(sample_rate)
         self.hop_samples = signal.hop_samples(self.sample_rate)
-        self._block_frames = round(block_ms / signal.hop_ms)
+        self._block_frames = block_frames(block_ms, signal.hop_ms)
         self.block_samples = self._block_frames * self.hop_samples
         self._buffering = 0 if whole_blocks else self.block_samples
         #: How late `process` returns each sample.
@@ -86,7 +64,6 @@ class Enhancer:
         self.step_limit = MAX_STEPS
         #: Called with the steps and the speech probability of each frame that `process` finishes.
         self.on_frames: Callable[[NDArray[np.intp], Samples], None] | None = None
-        self._fixed_steps = None if steps == "auto" else int(steps)
         self._backend = open_backend(backend, device, self._model)
         self._pipelines: list[Pipeline] = []
         # Of the latest chunk; None between streams.
@@ -100,10 +77,7 @@ class Enhancer:
 
     @max_attenuation_db.setter
     def max_attenuation_db(self, decibels: float | None) -> None:
-        if decibels is not None and not _is_number(decibels, 0, math.inf):
-            raise DfmError(f"the maximum attenuation must be 0 dB or more, not {decibels!r}")
-        self._max_attenuation_db = decibels
-        self._dry = 0.0 if decibels is None else 10 ** (-float(decibels) / 20)
+        self._dry, self._max_attenuation_db = dry_share(decibels), decibels
 
     @property
     def steps_used(self) -> int:
@@ -161,10 +135,11 @@ class Enhancer:
 
     def _start(self, channels: int) -> None:
         for pipeline in self._pipelines[:channels]:
-            pipeline.reset()
+            pipeline.reset(0)
         while len(self._pipelines) < channels:
+            networks = Networks(self._model, self._backend, self._fixed_steps or self._model.max_steps)
             self._pipelines.append(
-                Pipeline(self._model, self._backend, self.hop_samples, self._block_frames, self._fixed_steps)
+                Pipeline(self._model, networks, self.hop_samples, self._fixed_steps, block_frames=self._block_frames)
             )
         self._waiting = np.zeros((channels, 0), np.float32)
         self._ready = np.zeros((channels, self._buffering), np.float32)
@@ -179,9 +154,9 @@ class Enhancer:
         stride = PASS_FRAMES // self._block_frames * self.block_samples
         for start in range(0, whole, stride):
             stop = min(start + stride, whole)
-            self._latest = []
+            self._latest, owners = [], one_stream((stop - start) // self.hop_samples)
             for channel, pipeline in enumerate(self._pipelines[: len(channels)]):
-                clean, solution = pipeline.process(waiting[channel, start:stop], self._dry, self.step_limit)
+                clean, solution = pipeline.process(owners, waiting[channel, start:stop], self._dry, self.step_limit)
                 ready[channel, held + start : held + stop] = clean
                 self._latest.append(solution)
             if self.on_frames:
@@ -197,7 +172,3 @@ class Enhancer:
 def enhance(audio: ArrayLike, sample_rate: int, **options: Unpack[Options]) -> NDArray[Any]:
     """Denoise a whole signal. The result has its type and shape, with no delay. Options are `Enhancer`'s."""
     return Enhancer(sample_rate, **options).process_whole(audio)
-
-
-def _is_number(value: object, least: float, most: float) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and least <= float(value) <= most

@@ -11,7 +11,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from dfm_stream.signal_format import SignalFormat
-from dfm_stream.stft import Spectra
+from dfm_stream.stft import Owners, Spectra, one_stream
 
 Frames = NDArray[np.float32]
 Levels = NDArray[np.float64]
@@ -25,16 +25,20 @@ FIRST_LEVEL_BIN = 2
 
 
 class FrameCodec:
-    """Holds one stream's running level."""
+    """Holds each stream's running level."""
 
-    def __init__(self, signal: SignalFormat) -> None:
+    def __init__(self, signal: SignalFormat, streams: int = 1) -> None:
         self._edges = np.array(signal.band_edges)
         self._compression = signal.compression
         self._decay = math.exp(-signal.hop_ms / 1000 / signal.level_seconds)
-        self._sum_and_weight = np.zeros(2)
+        self._sums_and_weights = np.zeros((streams, 2))
 
-    def track_level(self, spectra: Spectra) -> Levels:
-        return _track_level(spectra, self._edges[0], self._decay, self._sum_and_weight)
+    def reset(self, stream: int) -> None:
+        self._sums_and_weights[stream] = 0
+
+    def track_level(self, spectra: Spectra, owners: Owners | None = None) -> Levels:
+        owners = one_stream(len(spectra)) if owners is None else owners
+        return _track_level(spectra, owners, self._edges[0], self._decay, self._sums_and_weights)
 
     def encode(self, spectra: Spectra, levels: Levels) -> Frames:
         return _encode(spectra, levels, self._edges, self._compression)
@@ -53,11 +57,12 @@ def _power(spectrum: Spectra) -> float:
 
 
 @njit(cache=True)
-def _track_level(spectra: Spectra, whole_bins: int, decay: float, sum_and_weight: Levels) -> Levels:
+def _track_level(spectra: Spectra, owners: Owners, whole_bins: int, decay: float, sums_and_weights: Levels) -> Levels:
     levels = np.ones(len(spectra))
     for t in range(len(spectra)):
         magnitude = math.sqrt(_power(spectra[t][FIRST_LEVEL_BIN:whole_bins]) / whole_bins)
         if magnitude > SILENCE:
+            sum_and_weight = sums_and_weights[owners[t]]
             # Averaging square roots keeps a slam from dominating the next seconds.
             sum_and_weight[0] = decay * sum_and_weight[0] + math.sqrt(magnitude)
             sum_and_weight[1] = decay * sum_and_weight[1] + 1

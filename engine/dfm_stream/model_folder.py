@@ -1,4 +1,4 @@
-"""An exported model: `model.json` beside `encoder.onnx` and `velocity.onnx`. See docs/model-format.md."""
+"""An exported model: `model.json` beside the ONNX graphs. See docs/model-format.md."""
 
 import hashlib
 import json
@@ -26,12 +26,18 @@ Shape = tuple[int, ...]
 class Graph:
     name: str
     onnx: bytes
+    # The same graph for one frame of one stream, with fewer nodes.
+    one_frame_onnx: bytes
     # Per stream, of the inputs `state_0`, `state_1`, … and the outputs `next_state_0`, …
     state_shapes: tuple[Shape, ...]
 
     @property
-    def sha256(self) -> str:
-        return hashlib.sha256(self.onnx).hexdigest()
+    def files(self) -> dict[str, bytes]:
+        return dict(zip(_file_names(self.name), (self.onnx, self.one_frame_onnx), strict=True))
+
+    @property
+    def checksums(self) -> dict[str, str]:
+        return {name: hashlib.sha256(content).hexdigest() for name, content in self.files.items()}
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,10 @@ class Model:
     encoder: Graph
     velocity: Graph
 
+    @property
+    def state_shapes(self) -> tuple[Shape, ...]:
+        return (*self.encoder.state_shapes, *self.velocity.state_shapes)
+
     def save(self, folder: Path, training: list[dict[str, Any]]) -> None:
         graphs = (self.encoder, self.velocity)
         manifest = {
@@ -51,11 +61,11 @@ class Model:
             "latent_width": self.latent_width,
             "max_steps": self.max_steps,
             "step_decay": self.step_decay,
-            **{graph.name: {"sha256": graph.sha256, "state_shapes": graph.state_shapes} for graph in graphs},
+            **{graph.name: {"sha256": graph.checksums, "state_shapes": graph.state_shapes} for graph in graphs},
             "training": training,
         }
         lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items())
-        files = {f"{graph.name}.onnx": graph.onnx for graph in graphs} | {MANIFEST: f"{{\n{lines}\n}}\n".encode()}
+        files = self.encoder.files | self.velocity.files | {MANIFEST: f"{{\n{lines}\n}}\n".encode()}
         for name, content in files.items():
             with atomic_path(folder / name) as partial:
                 partial.write_bytes(content)
@@ -84,13 +94,19 @@ def load_model(name_or_path: str | PathLike[str]) -> Model:
     )
 
 
+def _file_names(graph: str) -> tuple[str, str]:
+    return f"{graph}.onnx", f"{graph}-one-frame.onnx"
+
+
 def _parse(manifest: dict[str, Any], folder: Path) -> Model:
     graphs = []
     for name in GRAPH_NAMES:
         shapes = tuple(tuple(map(int, shape)) for shape in manifest[name]["state_shapes"])
-        graphs.append(Graph(name, (folder / f"{name}.onnx").read_bytes(), shapes))
-        if graphs[-1].sha256 != manifest[name]["sha256"]:
-            raise ValueError(f"{name}.onnx does not match its checksum")
+        general, one_frame = ((folder / file).read_bytes() for file in _file_names(name))
+        graphs.append(Graph(name, general, one_frame, shapes))
+        for file, checksum in graphs[-1].checksums.items():
+            if checksum != manifest[name]["sha256"][file]:
+                raise ValueError(f"{file} does not match its checksum")
     signal = SignalFormat(**{**manifest["signal"], "band_edges": tuple(map(int, manifest["signal"]["band_edges"]))})
     max_steps, step_decay = int(manifest["max_steps"]), float(manifest["step_decay"])
     latent_width = int(manifest["latent_width"])

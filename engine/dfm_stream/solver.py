@@ -4,16 +4,30 @@ A frame that skips a step leaves that step's state untouched. Each step so sees 
 whether they come one at a time or gathered from a long chunk.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from dfm_stream.backends.interface import Array
 from dfm_stream.frames import Frames
 from dfm_stream.model_folder import Model
-from dfm_stream.networks import Networks, Prediction
+from dfm_stream.ports import Prediction
 from dfm_stream.schedule import StepSizes, adaptive_sizes, step_fractions, uniform_sizes
+from dfm_stream.stft import Owners
+
+
+class Predictor(Protocol):
+    def predict(self, step: int, owners: Owners, x0: Frames, *iterate: Array) -> Prediction:
+        """Run one step on these frames. After the first step, `iterate` is x and the previous carry."""
+        ...
+
+    def reset(self, stream: int) -> None: ...
+
+    def warm_up(self, most_frames: int) -> None:
+        """Load, bind and run now all that passes of up to `most_frames` frames can need. The state is then stale."""
+        ...
 
 
 class Solution(NamedTuple):
@@ -30,17 +44,17 @@ class Solution(NamedTuple):
 
 
 class Solver:
-    def __init__(self, networks: Networks, model: Model, fixed_steps: int | None, block_frames: int) -> None:
+    def __init__(self, networks: Predictor, model: Model, fixed_steps: int | None, block_frames: int) -> None:
         self._networks, self._model = networks, model
         self._fixed_steps, self._block_frames = fixed_steps, block_frames
 
-    def solve(self, x0: Frames, step_limit: int) -> Solution:
+    def solve(self, owners: Owners, x0: Frames, step_limit: int) -> Solution:
         """`x0` holds whole blocks."""
-        sounding = np.asarray(x0.any(axis=(1, 2)))
-        if all_sounding := np.count_nonzero(sounding) == len(x0):
-            first = self._networks.predict(0, x0)
+        sounding, all_sounding = _find_sound(x0)
+        if all_sounding:
+            first = self._networks.predict(0, owners, x0)
         else:
-            first = self._predict_around_silence(x0, sounding)
+            first = self._predict_around_silence(owners, x0, sounding)
         if self._fixed_steps:
             sizes = uniform_sizes(len(x0), min(self._fixed_steps, step_limit))
         else:
@@ -52,9 +66,9 @@ class Solver:
         if not np.count_nonzero(sizes[:, 1:]):
             return Solution(first.estimate, sizes, first.assessment[:, 1])
         speech_probability = first.assessment[:, 1].copy()
-        return Solution(self.integrate(x0, first, sizes), sizes, speech_probability)
+        return Solution(self.integrate(owners, x0, first, sizes), sizes, speech_probability)
 
-    def integrate(self, x0: Frames, first: Prediction, sizes: StepSizes) -> Frames:
+    def integrate(self, owners: Owners, x0: Frames, first: Prediction, sizes: StepSizes) -> Frames:
         """Take the steps that follow the first prediction. A frame's last step lands on its last estimate."""
         fractions = step_fractions(sizes)[:, :, None, None]
         x, estimate, carry = x0, first.estimate.copy(), first.carry.copy()
@@ -64,14 +78,24 @@ class Solver:
                 break
             x = x + fractions[:, step - 1] * (estimate - x)
             rows = slice(None) if len(moving) == len(x0) else moving
-            estimate[rows], carry[rows], _ = self._networks.predict(step, x0[rows], x[rows], carry[rows])
+            estimate[rows], carry[rows], _ = self._networks.predict(step, owners[rows], x0[rows], x[rows], carry[rows])
         return estimate
 
-    def _predict_around_silence(self, x0: Frames, sounding: NDArray[np.bool_]) -> Prediction:
+    def _predict_around_silence(self, owners: Owners, x0: Frames, sounding: NDArray[np.bool_]) -> Prediction:
         """Digital silence needs no network, so a muted microphone costs almost nothing."""
         widths = (self._model.latent_width, 2)
         whole = Prediction(np.zeros_like(x0), *(np.zeros((len(x0), width), np.float32) for width in widths))
         if sounding.any():
-            for rows, part in zip(whole, self._networks.predict(0, x0[sounding]), strict=True):
+            for rows, part in zip(whole, self._networks.predict(0, owners[sounding], x0[sounding]), strict=True):
                 rows[sounding] = part
         return whole
+
+
+@njit(cache=True)
+def _find_sound(frames: Frames) -> tuple[NDArray[np.bool_], bool]:
+    """Which frames are not all zero, and whether that is every one."""
+    sounding, every = np.empty(len(frames), np.bool_), True
+    for t in range(len(frames)):
+        sounding[t] = frames[t].any()
+        every &= sounding[t]
+    return sounding, every

@@ -6,6 +6,12 @@ from numpy.typing import NDArray
 
 Samples = NDArray[np.float32]
 Spectra = NDArray[np.complex64]
+# For each hop or frame of a pass, the stream that it belongs to. Each stream's own come in order.
+Owners = NDArray[np.intp]
+
+
+def one_stream(frames: int) -> Owners:
+    return np.zeros(frames, np.intp)
 
 
 def root_hann(length: int) -> Samples:
@@ -15,52 +21,70 @@ def root_hann(length: int) -> Samples:
 class Stft:
     """Turns n hops of samples into n spectra, scaled so that a tone's bins do not depend on the rate."""
 
-    def __init__(self, hop: int, hops_per_window: int) -> None:
-        self._window = root_hann(hop * hops_per_window)
-        self._history = np.zeros(len(self._window) - hop, np.float32)
+    def __init__(self, hop: int, hops_per_window: int, streams: int = 1) -> None:
+        self._hop, self._window = hop, root_hann(hop * hops_per_window)
+        self._histories = np.zeros((streams, len(self._window) - hop), np.float32)
 
-    def __call__(self, samples: Samples) -> Spectra:
-        return np.asarray(np.fft.rfft(_cut_frames(samples, self._history, self._window), norm="forward"), np.complex64)
+    def __call__(self, samples: Samples, owners: Owners | None = None) -> Spectra:
+        owners = one_stream(len(samples) // self._hop) if owners is None else owners
+        frames = _cut_frames(samples, owners, self._histories, self._window)
+        return np.asarray(np.fft.rfft(frames, norm="forward"), np.complex64)
+
+    def reset(self, stream: int) -> None:
+        self._histories[stream] = 0
 
 
 class OverlapAdd:
     """Turns n spectra into n hops of samples."""
 
-    def __init__(self, hop: int, hops_per_window: int) -> None:
+    def __init__(self, hop: int, hops_per_window: int, streams: int = 1) -> None:
         length = hop * hops_per_window
         # Also undoes the forward transform's scale.
         self._window = root_hann(length) * np.float32(length * 2 / hops_per_window)
-        self._tail = np.zeros(length - hop, np.float32)
+        self._tails = np.zeros((streams, length - hop), np.float32)
 
-    def __call__(self, spectra: Spectra) -> Samples:
-        return _add_frames(np.asarray(np.fft.irfft(spectra, len(self._window)), np.float32), self._tail, self._window)
+    def __call__(self, spectra: Spectra, owners: Owners | None = None) -> Samples:
+        owners = one_stream(len(spectra)) if owners is None else owners
+        frames = np.asarray(np.fft.irfft(spectra, len(self._window)), np.float32)
+        return _add_frames(frames, owners, self._tails, self._window)
+
+    def reset(self, stream: int) -> None:
+        self._tails[stream] = 0
 
 
 @njit(cache=True)
-def _cut_frames(samples: Samples, history: Samples, window: Samples) -> Samples:
-    hop = len(window) - len(history)
-    joined = np.concatenate((history, samples))
-    frames = np.empty((len(samples) // hop, len(window)), np.float32)
+def _copy(source: Samples, target: Samples) -> None:
+    """As much as fits. Assigning to a slice takes seconds longer to compile."""
+    for i in range(min(len(source), len(target))):
+        target[i] = source[i]
+
+
+@njit(cache=True)
+def _cut_frames(samples: Samples, owners: Owners, histories: Samples, window: Samples) -> Samples:
+    overlap = histories.shape[1]
+    hop = len(window) - overlap
+    frames = np.empty((len(owners), len(window)), np.float32)
     for t in range(len(frames)):
-        source, frame = joined[t * hop :], frames[t]
+        frame, history = frames[t], histories[owners[t]]
+        _copy(history, frame)
+        _copy(samples[t * hop :], frame[overlap:])
+        _copy(frame[hop:], history)
         for i in range(len(window)):
-            frame[i] = source[i] * window[i]
-    rest = joined[len(samples) :]
-    for i in range(len(history)):
-        history[i] = rest[i]
+            frame[i] *= window[i]
     return frames
 
 
 @njit(cache=True)
-def _add_frames(frames: Samples, tail: Samples, window: Samples) -> Samples:
-    hop = len(window) - len(tail)
-    finished = len(frames) * hop
-    total = np.concatenate((tail, np.zeros(finished, np.float32)))
+def _add_frames(frames: Samples, owners: Owners, tails: Samples, window: Samples) -> Samples:
+    """Overwrites `frames`."""
+    hop = len(window) - tails.shape[1]
+    samples = np.empty(len(frames) * hop, np.float32)
     for t in range(len(frames)):
-        target, frame = total[t * hop :], frames[t]
+        frame, tail = frames[t], tails[owners[t]]
         for i in range(len(window)):
-            target[i] += frame[i] * window[i]
-    rest = total[finished:]
-    for i in range(len(tail)):
-        tail[i] = rest[i]
-    return total[:finished]
+            frame[i] *= window[i]
+        for i in range(len(tail)):
+            frame[i] += tail[i]
+        _copy(frame[:hop], samples[t * hop :])
+        _copy(frame[hop:], tail)
+    return samples

@@ -1,4 +1,4 @@
-"""Times the engine block by block."""
+"""Times the engine block by block, for one stream or a pool of them."""
 
 import time
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dfm_stream.enhancer import Enhancer
+from dfm_stream.pool import StreamPool
 from dfm_stream.stft import Samples
 
 
@@ -38,16 +39,34 @@ def time_blocks(enhancer: Enhancer, noisy: Samples, on_block: Callable[[Samples]
         milliseconds.append((time.perf_counter() - started) * 1000)
         steps.append(enhancer.steps_used)
         on_block(clean)
-    block_ms = 1000 * size / enhancer.sample_rate
+    return _summarise(1000 * size / enhancer.sample_rate, milliseconds, steps)
+
+
+def time_pool(pool: StreamPool, noisy: Samples) -> Timing:
+    """Fill the pool with streams that each start elsewhere in `noisy`. A block's time is that of all the streams."""
+    blocks = noisy.reshape(-1, pool.block_samples)
+    offsets = np.linspace(0, len(blocks), pool.max_streams, endpoint=False, dtype=int)
+    milliseconds: list[float] = []
+    steps: list[int] = []
+    for index in range(len(blocks)):
+        chunks = dict(enumerate(blocks[(offsets + index) % len(blocks)]))
+        started = time.perf_counter()
+        pool.process(chunks)
+        milliseconds.append((time.perf_counter() - started) * 1000)
+        steps += map(pool.steps_used, chunks)
+    return _summarise(1000 * pool.block_samples / pool.sample_rate, milliseconds, steps)
+
+
+def _summarise(block_ms: float, milliseconds: list[float], steps: list[int]) -> Timing:
     p50, p99, p99_9, most = np.percentile(milliseconds, [50, 99, 99.9, 100]).tolist()
     return Timing(
         block_ms=block_ms,
-        blocks=len(steps),
+        blocks=len(milliseconds),
         p50_ms=p50,
         p99_ms=p99,
         p99_9_ms=p99_9,
         max_ms=most,
-        real_time_factor=sum(milliseconds) / (len(steps) * block_ms),
+        real_time_factor=sum(milliseconds) / (len(milliseconds) * block_ms),
         deadline_misses=sum(spent > block_ms for spent in milliseconds),
         mean_steps=float(np.mean(steps)),
         blocks_by_steps={count: steps.count(count) for count in sorted(set(steps))},

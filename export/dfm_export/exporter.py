@@ -4,6 +4,7 @@ from pathlib import Path
 
 from dfm_export.graphs import to_onnx
 from dfm_export.parity import largest_difference, probe_frames
+from dfm_stream.backends.interface import CallSize
 from dfm_stream.backends.tensorrt_engines import engine_file
 from dfm_stream.errors import DfmError
 from dfm_stream.model_folder import Model
@@ -28,4 +29,5 @@ def export(checkpoint: Checkpoint, folder: Path) -> float:
 
 def build_engines(model: Model, gpu: int) -> list[Path]:
     """Fill the cache that `--backend tensorrt` reads."""
-    return [engine_file(graph, frames, gpu) for graph in (model.encoder, model.velocity) for frames in CALL_FRAMES]
+    sizes = [CallSize(1, frames) for frames in CALL_FRAMES]
+    return [engine_file(graph, size, gpu) for graph in (model.encoder, model.velocity) for size in sizes]

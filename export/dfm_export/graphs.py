@@ -10,11 +10,13 @@ import onnx
 import torch
 from onnxscript.optimizer import optimize_ir
 from torch import Tensor, nn
+from torch.nn import functional
 
+from dfm_export.one_frame import for_one_frame
 from dfm_stream.model_folder import Graph, Model
 from dfm_train.config import Config
 from dfm_train.networks.encoder import Latent
-from dfm_train.networks.layers import State, TimeLstm
+from dfm_train.networks.layers import FrequencyConv, State
 from dfm_train.networks.model import DfmModel
 
 OPSET = 18
@@ -51,6 +53,19 @@ class OnnxLstm(nn.Module):
             version=OPSET,
         )
         return output.squeeze(1), tuple(new_state)
+
+
+class OnnxFrequencyConv(nn.Module):
+    """Stands in for `FrequencyConv`: one matrix product, where a convolution would change the layout four times."""
+
+    def __init__(self, conv: FrequencyConv) -> None:
+        super().__init__()
+        self.taps = conv.taps
+
+    def forward(self, x: Tensor) -> Tensor:
+        edge = torch.zeros_like(x[:1])
+        neighbours = torch.cat([torch.cat([edge, x[:-1]]), x, torch.cat([x[1:], edge])], -1)
+        return x + functional.silu(self.taps(neighbours))
 
 
 def pack(latent: Latent) -> Tensor:
@@ -91,8 +106,11 @@ def to_onnx(model: DfmModel, config: Config) -> Model:
     encoder_state, velocity_state = model.encoder.initial_state(STREAMS), model.velocity.initial_state(STREAMS)
     z, _ = model.encoder(x, encoder_state)
     model = copy.deepcopy(model)
-    for module in [module for module in model.modules() if isinstance(module, TimeLstm)]:
-        module.add_module("lstm", OnnxLstm(module.lstm))
+    for name, module in list(model.named_modules()):
+        if isinstance(module, nn.LSTM):
+            model.set_submodule(name, OnnxLstm(module))
+        elif isinstance(module, FrequencyConv):
+            model.set_submodule(name, OnnxFrequencyConv(module))
     return Model(
         config.signal,
         pack(z).shape[2],
@@ -125,7 +143,12 @@ def _trace(name: str, module: nn.Module, inputs: dict[str, Tensor], state: State
     assert program is not None
     # Folds the transposes of large weights too, which the exporter leaves for every load to redo.
     optimize_ir(program.model, input_size_limit=2**31, output_size_limit=2**31)
-    proto = program.model_proto
+    general = program.model_proto
+    state_shapes = tuple(tuple(part.shape[1:]) for part in state)
+    return Graph(name, _serialise(general), _serialise(for_one_frame(general)), state_shapes)
+
+
+def _serialise(proto: onnx.ModelProto) -> bytes:
     # The exporter's notes hold stack traces, with paths of the machine that ran it.
     onnx.helper.strip_doc_string(proto)
     graph = proto.graph
@@ -133,4 +156,4 @@ def _trace(name: str, module: nn.Module, inputs: dict[str, Tensor], state: State
     for part in parts:
         part.ClearField("metadata_props")
     onnx.checker.check_model(proto)
-    return Graph(name, proto.SerializeToString(), tuple(tuple(part.shape[1:]) for part in state))
+    return bytes(proto.SerializeToString())

@@ -12,7 +12,7 @@ from dfm_stream.networks import Networks
 from dfm_stream.schedule import adaptive_sizes, step_fractions
 from dfm_stream.signal_format import SignalFormat
 from dfm_stream.solver import Solver
-from dfm_stream.stft import Stft
+from dfm_stream.stft import Stft, one_stream
 from dfm_train.flow.unroll import initial_step_state, unroll
 from dfm_train.networks.model import DfmModel
 
@@ -47,9 +47,9 @@ def largest_difference(exported: Model, model: DfmModel, x0: Frames) -> float:
     differences, start, lengths = [], 0, itertools.cycle(CHUNK_FRAMES)
     while start < len(x0):
         rows = slice(start, start := start + next(lengths))
-        first = networks.predict(0, x0[rows])
+        owners = one_stream(len(x0[rows]))
+        first = networks.predict(0, owners, x0[rows])
         differences.append(np.abs(first.assessment - assessment[0, rows].numpy()).max())
-        differences.append(
-            np.abs(solver.integrate(x0[rows], first, sizes[rows]) - estimates[-1][0, rows].numpy()).max()
-        )
+        clean = solver.integrate(owners, x0[rows], first, sizes[rows])
+        differences.append(np.abs(clean - estimates[-1][0, rows].numpy()).max())
     return float(np.max(differences))

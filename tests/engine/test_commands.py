@@ -58,3 +58,9 @@ def test_the_benchmark_reports_each_rate(tmp_path):
 
 def test_unknown_attributes_are_attribute_errors():
     assert not hasattr(dfm_stream, "denoise")
+
+
+def test_the_benchmark_times_pools(tmp_path):
+    run("dfm-bench", "--streams", 1, 4, "--seconds", 0.5, "--steps", 2, "--json", tmp_path / "report.json")
+    rows = json.loads((tmp_path / "report.json").read_text())["results"]
+    assert [(row["streams"], row["blocks_by_steps"]) for row in rows] == [(1, {"2": 50}), (4, {"2": 200})]

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from dfm_stream import DfmError, Enhancer, enhance
+from dfm_stream import DfmError, Enhancer, StreamPool, enhance
 from dfm_stream.backends.tensorrt_engines import import_tensorrt
 from dfm_stream.devices import BACKENDS
 from support.commands import run
@@ -42,6 +42,16 @@ def test_channels_do_not_share_state_on_the_gpu(backend):
     noisy = np.stack([noisy_speech(voice=voice)[0] for voice in ("man", "woman")], axis=1)
     expected = enhance(noisy, 16000)
     assert decibels(enhance(noisy, 16000, device="cuda", backend=backend) - expected) < decibels(expected) - 40
+
+
+@pytest.mark.gpu
+def test_a_pool_on_the_gpu_matches_the_cpu(backend):
+    chunks = dict(enumerate(np.split(noisy_speech(seconds=4.4)[0], 44)))
+    expected, result = (
+        np.stack(list(StreamPool(16000, steps=3, **options).process(chunks).values()))
+        for options in ({}, {"device": "cuda", "backend": backend})
+    )
+    assert decibels(result - expected) < decibels(expected) - 40
 
 
 @pytest.mark.gpu

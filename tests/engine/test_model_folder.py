@@ -41,7 +41,7 @@ def test_a_wrong_manifest_is_named(folder, change, message):
         enhance(NOISY, 16000, model=folder)
 
 
-@pytest.mark.parametrize("name", ["model.json", "encoder.onnx", "velocity.onnx"])
+@pytest.mark.parametrize("name", ["model.json", "encoder.onnx", "velocity-one-frame.onnx"])
 @pytest.mark.parametrize("kept_bytes", [None, 0, 100])
 def test_a_missing_empty_or_truncated_file_is_named(folder, name, kept_bytes):
     if kept_bytes is None:

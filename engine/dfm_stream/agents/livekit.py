@@ -5,7 +5,8 @@ from typing import Unpack
 import numpy as np
 from livekit import rtc
 
-from dfm_stream.enhancer import Enhancer, Options
+from dfm_stream.enhancer import Enhancer
+from dfm_stream.options import Options
 
 # LiveKit Agents' default.
 EXPECTED_RATE = 24000

@@ -7,7 +7,8 @@ import numpy as np
 from pipecat.audio.filters.base_audio_filter import BaseAudioFilter
 from pipecat.frames.frames import FilterControlFrame, FilterEnableFrame, FilterUpdateSettingsFrame
 
-from dfm_stream.enhancer import Enhancer, Options
+from dfm_stream.enhancer import Enhancer
+from dfm_stream.options import Options
 
 WARM_SECONDS = 0.1
 

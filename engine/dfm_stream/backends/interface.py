@@ -1,7 +1,7 @@
 """A back end owns memory and runs graphs on it. State, steps and chunking are the engine's business."""
 
 from collections.abc import Callable, Mapping
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,16 @@ from numpy.typing import NDArray
 from dfm_stream.model_folder import Graph, Shape
 
 Array = NDArray[np.float32]
+
+
+class CallSize(NamedTuple):
+    """The first two axes of a graph's inputs."""
+
+    streams: int
+    frames: int
+
+
+ONE_FRAME = CallSize(1, 1)
 
 
 class Buffer(Protocol):
@@ -28,7 +38,7 @@ class Backend(Protocol[OwnBuffer]):
     def allocate(self, shape: Shape) -> OwnBuffer: ...
 
     def bind(
-        self, graph: Graph, frames: int, inputs: Mapping[str, OwnBuffer], outputs: Mapping[str, OwnBuffer]
+        self, graph: Graph, size: CallSize, inputs: Mapping[str, OwnBuffer], outputs: Mapping[str, OwnBuffer]
     ) -> Callable[[], object]:
-        """A call that runs the graph on `frames` frames of one stream. Binding may overwrite the outputs."""
+        """A call that runs the graph on buffers of this size. Binding may overwrite the outputs."""
         ...

@@ -6,8 +6,8 @@ from functools import lru_cache, partial
 import numpy as np
 import onnxruntime
 
-from dfm_stream.backends.interface import Array
-from dfm_stream.backends.onnx_session import bind_values, session_options
+from dfm_stream.backends.interface import Array, CallSize
+from dfm_stream.backends.onnx_session import bind_values, fastest_form, session_options
 from dfm_stream.model_folder import Graph, Shape
 
 
@@ -28,14 +28,14 @@ class OnnxCpu:
         return HostBuffer(shape)
 
     def bind(
-        self, graph: Graph, frames: int, inputs: Mapping[str, HostBuffer], outputs: Mapping[str, HostBuffer]
+        self, graph: Graph, size: CallSize, inputs: Mapping[str, HostBuffer], outputs: Mapping[str, HostBuffer]
     ) -> Callable[[], object]:
-        session = _session(graph, frames)
+        session = _session(graph, size)
         sides = ({name: buffer.value for name, buffer in side.items()} for side in (inputs, outputs))
         return partial(session.run_with_iobinding, bind_values(session, graph, *sides))
 
 
 # Sessions hold no stream's state and are thread-safe, so all streams share them.
 @lru_cache(maxsize=32)
-def _session(graph: Graph, frames: int) -> onnxruntime.InferenceSession:
-    return onnxruntime.InferenceSession(graph.onnx, session_options(frames), ["CPUExecutionProvider"])
+def _session(graph: Graph, size: CallSize) -> onnxruntime.InferenceSession:
+    return onnxruntime.InferenceSession(fastest_form(graph, size), session_options(size), ["CPUExecutionProvider"])

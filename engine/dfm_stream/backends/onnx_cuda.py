@@ -11,8 +11,8 @@ import numpy as np
 import onnxruntime
 
 from dfm_stream.backends.cuda_driver import NO_GPU_ADVICE, require_gpu
-from dfm_stream.backends.interface import Array
-from dfm_stream.backends.onnx_session import bind_values, session_options
+from dfm_stream.backends.interface import ONE_FRAME, Array, CallSize
+from dfm_stream.backends.onnx_session import bind_values, fastest_form, session_options
 from dfm_stream.errors import DfmError
 from dfm_stream.model_folder import Graph, Shape
 
@@ -38,39 +38,41 @@ class OnnxCuda:
         _require_gpu_build()
         require_gpu(gpu)
         self._gpu = gpu
-        self._sessions: dict[tuple[str, int], onnxruntime.InferenceSession] = {}
+        self._sessions: dict[tuple[str, CallSize], onnxruntime.InferenceSession] = {}
         self._graph_ids = itertools.count(1)
         # It prints what it cannot load instead of raising; the session below is the real check.
         with contextlib.redirect_stdout(io.StringIO()):
             onnxruntime.preload_dlls()
-        self._session(graph, 1)
+        self._session(graph, ONE_FRAME)
 
     def allocate(self, shape: Shape) -> DeviceBuffer:
         return DeviceBuffer(shape, self._gpu)
 
     def bind(
-        self, graph: Graph, frames: int, inputs: Mapping[str, DeviceBuffer], outputs: Mapping[str, DeviceBuffer]
+        self, graph: Graph, size: CallSize, inputs: Mapping[str, DeviceBuffer], outputs: Mapping[str, DeviceBuffer]
     ) -> Callable[[], object]:
-        session = self._session(graph, frames)
+        session = self._session(graph, size)
         sides = ({name: buffer.value for name, buffer in side.items()} for side in (inputs, outputs))
         options = onnxruntime.RunOptions()
         options.add_run_config_entry("gpu_graph_id", str(next(self._graph_ids)))
         # The first call runs the graph several times to capture it, which is safe as no input is also an output.
         return partial(session.run_with_iobinding, bind_values(session, graph, *sides), options)
 
-    def _session(self, graph: Graph, frames: int) -> onnxruntime.InferenceSession:
-        if (graph.name, frames) not in self._sessions:
-            options = session_options(frames)
+    def _session(self, graph: Graph, size: CallSize) -> onnxruntime.InferenceSession:
+        if (graph.name, size) not in self._sessions:
+            options = session_options(size)
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
             provider = (PROVIDER, {"device_id": self._gpu, "enable_cuda_graph": 1, "use_tf32": 0})
             try:
-                session = onnxruntime.InferenceSession(graph.onnx, options, [provider], enable_fallback=0)
+                session = onnxruntime.InferenceSession(
+                    fastest_form(graph, size), options, [provider], enable_fallback=0
+                )
             except Exception as error:  # ONNX Runtime's errors share no narrower base class.
                 raise _cannot_start(str(error).strip()) from None
             if PROVIDER not in session.get_providers():
                 raise _cannot_start("its CUDA provider did not load")
-            self._sessions[graph.name, frames] = session
-        return self._sessions[graph.name, frames]
+            self._sessions[graph.name, size] = session
+        return self._sessions[graph.name, size]
 
 
 def _cannot_start(cause: str) -> DfmError:

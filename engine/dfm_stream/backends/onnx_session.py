@@ -5,19 +5,24 @@ from typing import Any
 
 import onnxruntime
 
+from dfm_stream.backends.interface import ONE_FRAME, CallSize
 from dfm_stream.errors import DfmError
 from dfm_stream.model_folder import Graph
 
 ERRORS_ONLY = 3
 
 
-def session_options(frames: int) -> onnxruntime.SessionOptions:
+def fastest_form(graph: Graph, size: CallSize) -> bytes:
+    return graph.one_frame_onnx if size == ONE_FRAME else graph.onnx
+
+
+def session_options(size: CallSize) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = ERRORS_ONLY
     # With the shapes fixed, all shape arithmetic folds away at load.
-    options.add_free_dimension_override_by_name("streams", 1)
-    options.add_free_dimension_override_by_name("frames", frames)
+    options.add_free_dimension_override_by_name("streams", size.streams)
+    options.add_free_dimension_override_by_name("frames", size.frames)
     return options
 
 

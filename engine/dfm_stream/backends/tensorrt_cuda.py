@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from dfm_stream.backends.cuda_runtime import CudaBuffer, CudaDevice
+from dfm_stream.backends.interface import CallSize
 from dfm_stream.backends.tensorrt_engines import engine_file, import_tensorrt, tensorrt_logger
 from dfm_stream.errors import DfmError
 from dfm_stream.model_folder import Graph, Shape
@@ -13,17 +14,17 @@ class TensorRt:
     def __init__(self, gpu: int) -> None:
         self._gpu, self._device = gpu, CudaDevice(gpu)
         self._runtime = import_tensorrt().Runtime(tensorrt_logger())
-        self._engines: dict[tuple[str, int], Any] = {}
+        self._engines: dict[tuple[str, CallSize], Any] = {}
 
     def allocate(self, shape: Shape) -> CudaBuffer:
         return CudaBuffer(shape, self._device)
 
     def bind(
-        self, graph: Graph, frames: int, inputs: Mapping[str, CudaBuffer], outputs: Mapping[str, CudaBuffer]
+        self, graph: Graph, size: CallSize, inputs: Mapping[str, CudaBuffer], outputs: Mapping[str, CudaBuffer]
     ) -> Callable[[], object]:
         self._device.select()
         # A captured graph keeps its context's addresses, so bindings cannot share one.
-        context = self._engine(graph, frames).create_execution_context()
+        context = self._engine(graph, size).create_execution_context()
         if context is None:
             raise DfmError(f"TensorRT cannot run on the {self._device.description}; use --backend onnxruntime")
         buffers = {**inputs, **outputs}
@@ -43,9 +44,9 @@ class TensorRt:
         self._device.wait()
         return self._device.capture(enqueue)
 
-    def _engine(self, graph: Graph, frames: int) -> Any:
-        if (graph.name, frames) not in self._engines:
-            path = engine_file(graph, frames, self._gpu)
+    def _engine(self, graph: Graph, size: CallSize) -> Any:
+        if (graph.name, size) not in self._engines:
+            path = engine_file(graph, size, self._gpu)
             engine = self._runtime.deserialize_cuda_engine(path.read_bytes())
             if engine is None:
                 path.unlink()
@@ -53,5 +54,5 @@ class TensorRt:
                     f"TensorRT could not load its engine on the {self._device.description}, so the cached copy was "
                     "removed. Try again, or use --backend onnxruntime. TensorRT-RTX supports RTX GPUs only"
                 )
-            self._engines[graph.name, frames] = engine
-        return self._engines[graph.name, frames]
+            self._engines[graph.name, size] = engine
+        return self._engines[graph.name, size]

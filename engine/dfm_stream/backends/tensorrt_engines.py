@@ -11,11 +11,12 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from dfm_stream.atomic import atomic_path
+from dfm_stream.backends.interface import CallSize
 from dfm_stream.errors import DfmError
 from dfm_stream.model_folder import Graph
 
 # Part of the cache key: change it whenever `_build` changes.
-BUILD_SETTINGS = "one stream, strongly typed, no TF32"
+BUILD_SETTINGS = "strongly typed, no TF32"
 
 
 @cache
@@ -35,17 +36,17 @@ def tensorrt_logger() -> Any:
     return trt.Logger(trt.Logger.ERROR)
 
 
-def engine_file(graph: Graph, frames: int, gpu: int) -> Path:
-    """The cached engine for `frames` frames of one stream, built first if need be."""
+def engine_file(graph: Graph, size: CallSize, gpu: int) -> Path:
+    """The cached engine for calls of this size, built first if need be."""
     trt = import_tensorrt()
     # An RTX engine is specialised for the GPU as it loads; a plain one, as it is built.
     target = "any RTX GPU" if "rtx" in trt.__name__ else _select_gpu(gpu)
-    key = (graph.sha256, frames, trt.__name__, trt.__version__, platform.system(), platform.machine(), target)
+    key = (graph.checksums, size, trt.__name__, trt.__version__, platform.system(), platform.machine(), target)
     digest = hashlib.sha256(repr((*key, BUILD_SETTINGS)).encode()).hexdigest()[:24]
-    path = user_cache_path("dfm-stream") / "tensorrt" / f"{graph.name}-{frames}-{digest}.engine"
+    path = user_cache_path("dfm-stream") / "tensorrt" / f"{graph.name}-{size.streams}x{size.frames}-{digest}.engine"
     if not path.exists():
         with atomic_path(path) as partial:
-            partial.write_bytes(_build(graph, frames))
+            partial.write_bytes(_build(graph, size))
     return path
 
 
@@ -55,7 +56,7 @@ def _select_gpu(gpu: int) -> str:
     return CudaDevice(gpu).description
 
 
-def _build(graph: Graph, frames: int) -> bytes:
+def _build(graph: Graph, size: CallSize) -> bytes:
     trt, logger = import_tensorrt(), tensorrt_logger()
     builder = trt.Builder(logger)
     strongly_typed = getattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED", None)
@@ -66,7 +67,7 @@ def _build(graph: Graph, frames: int) -> bytes:
         raise DfmError(f"TensorRT cannot read {graph.name}.onnx: {errors}")
     profile = builder.create_optimization_profile()
     for tensor in map(network.get_input, range(network.num_inputs)):
-        shape = [1, *(frames if size < 0 else size for size in tuple(tensor.shape)[1:])]
+        shape = [size.streams, *(size.frames if length < 0 else length for length in tuple(tensor.shape)[1:])]
         profile.set_shape(tensor.name, shape, shape, shape)
     config = builder.create_builder_config()
     config.add_optimization_profile(profile)

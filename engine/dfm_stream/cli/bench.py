@@ -7,7 +7,7 @@ import platform
 import statistics
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dfm_stream.atomic import atomic_path
 from dfm_stream.cli.command import Command, count
@@ -16,6 +16,7 @@ from dfm_stream.demo import RECORDING
 from dfm_stream.errors import DfmError
 
 if TYPE_CHECKING:
+    from dfm_stream import Enhancer, StreamPool
     from dfm_stream.stft import Samples
 
 MAX_SECONDS = 1800
@@ -39,23 +40,35 @@ def _time_engine(arguments: argparse.Namespace) -> list[dict[str, object]]:
     import numpy as np
 
     from dfm_stream.enhancer import Enhancer
-    from dfm_stream.timing import time_blocks
+    from dfm_stream.timing import time_blocks, time_pool
 
-    enhancers = [Enhancer(rate, **model_options(arguments)) for rate in arguments.rate]
-    print("  rate  block ms  latency ms  p50 ms  p99 ms  p99.9 ms  max ms  real-time factor  missed  steps")
+    cases = [(rate, streams) for rate in arguments.rate for streams in arguments.streams]
+    engines = [_open_engine(arguments, *case) for case in cases]
+    print("  rate  streams  block ms  latency ms  p50 ms  p99 ms  p99.9 ms  max ms  real-time factor  missed  steps")
     results = []
-    for enhancer in enhancers:
-        rate, size = enhancer.sample_rate, enhancer.block_samples
-        blocks = max(round(arguments.seconds * rate / size), 1)
-        timing = time_blocks(enhancer, np.resize(_audio(arguments, rate), blocks * size))
-        latency_ms = 1000 * enhancer.latency_samples / rate
-        results.append({"rate": rate, "latency_ms": latency_ms, **asdict(timing)})
+    for (rate, streams), engine in zip(cases, engines, strict=True):
+        size = engine.block_samples
+        noisy = np.resize(_audio(arguments, rate), max(round(arguments.seconds * rate / size), 1) * size)
+        timing = time_blocks(engine, noisy) if isinstance(engine, Enhancer) else time_pool(engine, noisy)
+        latency_ms = 1000 * engine.latency_samples / rate
+        results.append({"rate": rate, "streams": streams, "latency_ms": latency_ms, **asdict(timing)})
         print(
-            f"{rate:6} {timing.block_ms:9.1f} {latency_ms:11.1f} {timing.p50_ms:7.3f} {timing.p99_ms:7.3f} "
+            f"{rate:6} {streams:8} {timing.block_ms:9.1f} {latency_ms:11.1f} {timing.p50_ms:7.3f} {timing.p99_ms:7.3f} "
             f"{timing.p99_9_ms:9.3f} {timing.max_ms:7.3f} {timing.real_time_factor:17.4f} "
             f"{timing.deadline_misses:7} {timing.mean_steps:6.2f}"
         )
     return results
+
+
+def _open_engine(arguments: argparse.Namespace, rate: int, streams: int) -> "Enhancer | StreamPool":
+    from dfm_stream import Enhancer, StreamPool
+
+    options: dict[str, Any] = dict(model_options(arguments))
+    if streams == 1:
+        return Enhancer(rate, **options)
+    if options.pop("block_ms") is not None:
+        raise DfmError("--block-ms needs --streams 1: a pool's block is always one hop")
+    return StreamPool(rate, streams, **options)
 
 
 def _time_live(arguments: argparse.Namespace) -> list[dict[str, object]]:
@@ -87,6 +100,7 @@ def _processor() -> str:
 
 main = Command("dfm-bench", "Time the engine block by block, on noisy speech.", _bench)
 main.add_argument("--rate", type=count(1), nargs="+", default=[48000], metavar="HZ", help="(default: 48000)")
+main.add_argument("--streams", type=count(1), nargs="+", default=[1], metavar="N", help="over 1 uses a StreamPool")
 main.add_argument("--seconds", type=float, default=30, help="of audio at each rate (default: 30)")
 main.add_argument("--audio", type=Path, default=RECORDING, metavar="FILE", help="looped (default: the demo's)")
 main.add_argument("--live", action="store_true", help="measure the delay through the sound server instead")

@@ -9,10 +9,10 @@ from rich.console import Console
 from rich.progress import Progress
 
 from dfm_stream.audio_files import find_audio
-from dfm_stream.enhancer import Options
 from dfm_stream.errors import DfmError
 from dfm_stream.files.encoding import CONTAINERS, container_for
 from dfm_stream.files.recording import enhance_recording
+from dfm_stream.options import Options
 
 PROGRESS_STEP = 0.002
 

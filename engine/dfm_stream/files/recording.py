@@ -11,7 +11,7 @@ from av.container import InputContainer, OutputContainer
 from av.stream import Stream
 
 from dfm_stream.atomic import atomic_path
-from dfm_stream.enhancer import Enhancer, Options
+from dfm_stream.enhancer import Enhancer
 from dfm_stream.errors import DfmError
 from dfm_stream.files.decoding import Decoder, open_recording
 from dfm_stream.files.encoding import (
@@ -25,6 +25,7 @@ from dfm_stream.files.encoding import (
 )
 from dfm_stream.files.picture import Picture
 from dfm_stream.files.track import Track
+from dfm_stream.options import Options
 
 # Declared durations are estimates in some formats.
 DURATION_TOLERANCE_SECONDS = 0.25

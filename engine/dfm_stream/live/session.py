@@ -12,12 +12,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Protocol
 
-from dfm_stream.enhancer import Enhancer, Options
+from dfm_stream.enhancer import Enhancer
 from dfm_stream.live import portaudio
 from dfm_stream.live.device_route import DeviceRoute
 from dfm_stream.live.endpoints import UnavailableError
 from dfm_stream.live.route import Route
 from dfm_stream.live.worker import BlockReport, Worker
+from dfm_stream.options import Options
 
 TICK_SECONDS = 0.2
 RETRY_SECONDS = 0.3

@@ -15,9 +15,10 @@ from scipy import stats
 from speechmos import dnsmos
 
 from dfm_stream.audio_files import find_audio
-from dfm_stream.enhancer import Enhancer, Options
+from dfm_stream.enhancer import Enhancer
 from dfm_stream.errors import DfmError
 from dfm_stream.files.decoding import read_mono
+from dfm_stream.options import Options
 from dfm_stream.stft import Samples
 from dfm_train.evaluation.measures import WIDEBAND_RATE, si_sdr, wideband_pesq
 

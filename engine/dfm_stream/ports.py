@@ -1,0 +1,88 @@
+"""One pass through the encoder and the velocity net, at a fixed call size, on any back end."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dfm_stream.backends.interface import Array, Backend, Buffer, CallSize
+from dfm_stream.frames import Frames
+from dfm_stream.model_folder import Model
+
+# The encoder's recurrent state, then the velocity net's.
+State = list[Buffer]
+Calls = tuple[Callable[[], object], Callable[[], object]]
+
+
+class Prediction(NamedTuple):
+    """One row for each frame. Valid until the next pass."""
+
+    # The clean frames x̂1.
+    estimate: Frames
+    # Hidden features for the next step.
+    carry: Array
+    # Difficulty and speech probability.
+    assessment: Array
+
+
+def allocate_state(model: Model, backend: Backend[Any], streams: int) -> State:
+    return [backend.allocate((streams, *shape)) for shape in model.state_shapes]
+
+
+class Ports:
+    """The buffers around the graphs, shared by all steps. A call is many frames or many streams, never both."""
+
+    def __init__(self, model: Model, backend: Backend[Any], size: CallSize) -> None:
+        def allocate(*shape: int) -> Buffer:
+            buffer: Buffer = backend.allocate((*size, *shape))
+            return buffer
+
+        self._model, self._backend, self._size = model, backend, size
+        self._x0, self._x, self._estimate = (allocate(2, model.signal.frame_width) for _ in range(3))
+        self._z, self._carry, self._next_carry = (allocate(model.latent_width) for _ in range(3))
+        self._assessment = allocate(2)
+        self._to_batch = np.s_[None] if size.streams == 1 else np.s_[:, None]
+        self._to_rows = np.s_[0] if size.streams == 1 else np.s_[:, 0]
+
+    def bind(self, step: int, state: State, next_state: State) -> Calls:
+        def named(prefix: str, buffers: State) -> dict[str, Buffer]:
+            return {f"{prefix}_{i}": buffer for i, buffer in enumerate(buffers)}
+
+        split = len(self._model.encoder.state_shapes)
+        x, carry = (self._x, self._carry) if step else (self._x0, self._z)
+        encode = self._backend.bind(
+            self._model.encoder,
+            self._size,
+            {"x": x, **named("state", state[:split])},
+            {"z": self._z, "assessment": self._assessment, **named("next_state", next_state[:split])},
+        )
+        estimate = self._backend.bind(
+            self._model.velocity,
+            self._size,
+            {"x": x, "x0": self._x0, "z": self._z, "carry": carry, **named("state", state[split:])},
+            {"estimate": self._estimate, "next_carry": self._next_carry, **named("next_state", next_state[split:])},
+        )
+        return encode, estimate
+
+    def run(self, calls: Calls, x0: Frames, *iterate: Array) -> Prediction:
+        self._x0.write(x0[self._to_batch])
+        if iterate:
+            self._x.write(iterate[0][self._to_batch])
+            self._carry.write(iterate[1][self._to_batch])
+        for call in calls:
+            call()
+        rows = self._to_rows
+        return Prediction(self._estimate.read()[rows], self._next_carry.read()[rows], self._assessment.read()[rows])
+
+
+def in_pieces(lengths: Sequence[int], predict: Callable[..., Prediction], *inputs: Any) -> Prediction:
+    """Make up any number of rows from calls of these lengths, which fall to 1."""
+    count = len(inputs[0])
+    if count in lengths:
+        return predict(*inputs)
+    pieces, start = [], 0
+    for length in lengths:
+        while count - start >= length:
+            pieces.append([rows.copy() for rows in predict(*(rows[start : start + length] for rows in inputs))])
+            start += length
+    return Prediction(*map(np.concatenate, zip(*pieces, strict=True)))
