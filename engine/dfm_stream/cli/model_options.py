@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from dfm_stream.devices import BACKENDS
 
 if TYPE_CHECKING:
-    from dfm_stream.enhancer import Options
+    from dfm_stream.options import Options
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
