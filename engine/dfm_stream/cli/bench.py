@@ -74,13 +74,17 @@ def _open_engine(arguments: argparse.Namespace, rate: int, streams: int) -> "Enh
 def _time_live(arguments: argparse.Namespace) -> list[dict[str, object]]:
     if platform.system() != "Linux":
         raise DfmError("--live needs PipeWire or PulseAudio")
-    from dfm_stream.live.delay_probe import RATE, measure_delays
+    from dfm_stream.live.delay_probe import RATE, measure_live
 
-    delays = measure_delays(_audio(arguments, RATE), arguments.seconds, model_arguments(arguments))
-    print("delay in ms    median     min     max")
-    for name, values in delays.items():
-        print(f"{name:13} {statistics.median(values):7.1f} {min(values):7.1f} {max(values):7.1f}")
-    return [{"route": name, "delays_ms": values} for name, values in delays.items()]
+    runs = measure_live(_audio(arguments, RATE), arguments.seconds, model_arguments(arguments))
+    print("              delay ms: median     min     max    last  dropouts  memory growth MB")
+    for name, run in runs.items():
+        delays, growth = run.delays_ms, run.memory_mb[-1] - run.memory_mb[0]
+        print(
+            f"{name:22} {statistics.median(delays):7.1f} {min(delays):7.1f} {max(delays):7.1f} {delays[-1]:7.1f} "
+            f"{run.dropouts:9} {growth:17.1f}"
+        )
+    return [{"route": name, **asdict(run)} for name, run in runs.items()]
 
 
 def _audio(arguments: argparse.Namespace, rate: int) -> "Samples":

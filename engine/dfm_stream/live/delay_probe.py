@@ -4,11 +4,15 @@ Speech is played into the left channel of a temporary stereo sink. The program u
 as its microphone, and plays into the right one. One recording of the sink then has both on the same clock.
 """
 
+import mmap
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,8 +31,22 @@ WINDOW_SECONDS, SETTLING_WINDOWS, CHUNKS_PER_WINDOW = 2, 2, 20
 MIN_LIKENESS = 0.2
 
 
-def measure_delays(speech: Samples, seconds: float, stream_arguments: Sequence[str]) -> dict[str, list[float]]:
-    """For a plain pass-through and for `dfm-stream`: the delay in ms in each window that came through."""
+@dataclass
+class LiveRun:
+    """The lists have an entry for each window that came through."""
+
+    delays_ms: list[float] = field(default_factory=list)
+    memory_mb: list[float] = field(default_factory=list)
+    # As the subject counts them, from its start.
+    dropouts: int = 0
+
+
+# Runs while it is entered, and gives its process id.
+Subject = AbstractContextManager[int]
+
+
+def measure_live(speech: Samples, seconds: float, stream_arguments: Sequence[str]) -> dict[str, LiveRun]:
+    """A plain pass-through, then `dfm-stream`."""
     try:
         with pulsectl.Pulse("dfm-bench") as pulse, ExitStack() as stack:
             stack.callback(pulse.module_unload, load_null_sink(pulse, f"sink_name={PROBE} rate={RATE} channels=2"))
@@ -38,8 +56,10 @@ def measure_delays(speech: Samples, seconds: float, stream_arguments: Sequence[s
             ):
                 index = pulse.module_load(f"module-remap-{module}", f"{settings} channels=1 channel_map=mono remix=no")
                 stack.callback(pulse.module_unload, index)
-            subjects = {"pass-through": _pass_through(), "dfm-stream": _dfm_stream(stream_arguments)}
-            return {name: _measure(subject, speech, seconds) for name, subject in subjects.items()}
+            plain, enhanced = LiveRun(), LiveRun()
+            _measure(_pass_through(plain), plain, speech, seconds)
+            _measure(_dfm_stream(enhanced, stream_arguments), enhanced, speech, seconds)
+            return {"pass-through": plain, "dfm-stream": enhanced}
     except SERVER_ERRORS as error:
         raise DfmError(f"--live needs PipeWire or PulseAudio ({error})") from None
 
@@ -51,9 +71,9 @@ def delay_between(sent: Samples, received: Samples) -> int | None:
     return int(correlation.argmax()) if came_through else None
 
 
-def _measure(subject: AbstractContextManager[object], speech: Samples, seconds: float) -> list[float]:
-    window, delays = WINDOW_SECONDS * RATE, []
-    with subject, _open(f"{PROBE}.monitor", PROBE, channels=2, latency=0.3) as probe:
+def _measure(subject: Subject, run: LiveRun, speech: Samples, seconds: float) -> None:
+    window = WINDOW_SECONDS * RATE
+    with subject as process_id, _open(f"{PROBE}.monitor", PROBE, channels=2, latency=0.3) as probe:
         for index in range(SETTLING_WINDOWS + max(round(seconds / WINDOW_SECONDS), 1)):
             left = speech.take(np.arange(index * window, (index + 1) * window), mode="wrap")
             heard = []
@@ -61,10 +81,11 @@ def _measure(subject: AbstractContextManager[object], speech: Samples, seconds: 
                 probe.write(chunk)
                 heard.append(probe.read(len(chunk))[0])
             if index >= SETTLING_WINDOWS and (delay := delay_between(*np.concatenate(heard).T)) is not None:
-                delays.append(1000 * delay / RATE)
-    if not delays:
+                run.delays_ms.append(1000 * delay / RATE)
+                resident_pages = int(Path(f"/proc/{process_id}/statm").read_text().split()[1])
+                run.memory_mb.append(resident_pages * mmap.PAGESIZE / 1e6)
+    if not run.delays_ms:
         raise DfmError("no audio came through the sound server")
-    return delays
 
 
 def _open(source: str, sink: str, **settings: object) -> Any:
@@ -73,16 +94,17 @@ def _open(source: str, sink: str, **settings: object) -> Any:
 
 
 @contextmanager
-def _pass_through() -> Iterator[None]:
-    def copy(heard: Samples, played: Samples, *_: object) -> None:
+def _pass_through(run: LiveRun) -> Iterator[int]:
+    def copy(heard: Samples, played: Samples, _frames: int, _time: object, trouble: object) -> None:
         played[:] = heard
+        run.dropouts += bool(trouble)
 
     with _open(MICROPHONE, OUTPUT, channels=1, latency="low", blocksize=RATE // 100, callback=copy):
-        yield
+        yield os.getpid()
 
 
 @contextmanager
-def _dfm_stream(arguments: Sequence[str]) -> Iterator[None]:
+def _dfm_stream(run: LiveRun, arguments: Sequence[str]) -> Iterator[int]:
     command = [sys.executable, "-m", "dfm_stream", "--input", MICROPHONE, "--output", OUTPUT, *arguments]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr
@@ -92,7 +114,10 @@ def _dfm_stream(arguments: Sequence[str]) -> Iterator[None]:
                 if not (line := process.stderr.readline()):
                     raise DfmError(f"dfm-stream did not start: {said.strip()}")
                 said = line
-            yield
+            yield process.pid
         finally:
             process.terminate()
-            print(f"dfm-stream: {process.stderr.read().strip()}")
+            log = process.stderr.read().strip()
+    if not (counts := re.findall(r"(\d+) dropouts", log)):
+        raise DfmError(f"dfm-stream failed: {log}")
+    run.dropouts = int(counts[-1])

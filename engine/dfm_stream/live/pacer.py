@@ -14,7 +14,8 @@ from dfm_stream.stft import Samples
 
 # All in seconds. The margin is the least slack to aim for: it grows with each gap, and shrinks slowly.
 MIN_MARGIN, MAX_MARGIN, MARGIN_STEP = 0.002, 0.03, 0.002
-MARGIN_DECAY_PER_SECOND = 0.0001
+# On a jittery machine, each step that the margin loses costs another gap.
+MARGIN_HALF_LIFE = 300.0
 WINDOW, WINDOWS_KEPT = 0.25, 3
 SETTLING_TIME = 4.0
 # More spare slack than this is cut out at once; less is played away.
@@ -53,7 +54,7 @@ class Pacer:
         return samples
 
     def _steer(self) -> None:
-        self._margin = max(self._margin - MARGIN_DECAY_PER_SECOND * self._elapsed, MIN_MARGIN)
+        self._margin = MIN_MARGIN + (self._margin - MIN_MARGIN) * 0.5 ** (self._elapsed / MARGIN_HALF_LIFE)
         self._lows.append(self._lowest)
         self._lowest, self._elapsed = math.inf, 0.0
         spare = min(self._lows) - self._margin

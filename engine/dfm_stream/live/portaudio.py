@@ -14,7 +14,8 @@ except OSError:
 
 PREFERRED_RATE = 48000
 RING_SECONDS = 2
-PERIOD_SECONDS = 0.01
+# Half a block. Devices buffer several periods, so whole blocks would add about 15 ms.
+PERIOD_SECONDS = 0.005
 
 
 def refresh() -> None:

@@ -51,12 +51,13 @@ class Speaker:
             self.sharpest_bend = max(self.sharpest_bend, np.abs(joined[2:] - 2 * joined[1:-1] + joined[:-2]).max())
 
 
-def simulate(speaker, seconds, stall=(0, 0)):
+def simulate(speaker, seconds, stall=(0, 0), hiccup=0):
     """Returns the worker and each block's time in the playback ring. Clicks count from the second second."""
     capture, reports = Ring(RATE, 1), deque(maxlen=1)
     worker = Worker(PassThrough(), capture, speaker, speaker.rate, reports)
     tone = np.sin(2 * np.pi * TONE_HZ * np.arange(BLOCK) / RATE).astype(np.float32)[:, None]
     jitter, delays = np.random.default_rng(0).uniform(0, 0.001, 997).tolist(), np.zeros(round(seconds * 100))
+    jitter[-1] += hiccup
     for block in range(len(delays)):
         capture.write(tone)
         speaker.run_until((block + 1) / 100 + jitter[block % 997])
@@ -93,6 +94,12 @@ def test_a_stall_costs_one_gap_and_leaves_no_delay_behind():
     worker, delays = simulate(Speaker(RATE, BLOCK, 0), 8, stall=(3, 3.2))
     assert worker.dropouts == 1
     assert delays[330:].max() < delays[:300].max() + 0.004
+
+
+def test_a_hiccup_that_keeps_coming_back_stops_causing_gaps():
+    worker, delays = simulate(Speaker(RATE, 8, 0), 240, hiccup=0.007)
+    assert 1 <= worker.dropouts <= 4
+    assert delays.max() < 0.02
 
 
 def test_a_backlog_from_a_stalled_output_is_cut_within_two_seconds():
