@@ -109,9 +109,9 @@ def _parse(manifest: dict[str, Any], folder: Path) -> Model:
                 raise ValueError(f"{file} does not match its checksum")
     signal = SignalFormat(**{**manifest["signal"], "band_edges": tuple(map(int, manifest["signal"]["band_edges"]))})
     max_steps, step_decay = int(manifest["max_steps"]), float(manifest["step_decay"])
-    latent_width = int(manifest["latent_width"])
-    shapes = (*graphs[0].state_shapes, *graphs[1].state_shapes, (latent_width,))
+    model = Model(signal, int(manifest["latent_width"]), max_steps, step_decay, *graphs)
+    shapes = (*model.state_shapes, (model.latent_width,))
     sizes_fit = all(min(shape) > 0 and math.prod(shape) < MAX_TENSOR for shape in shapes)
     if not (sizes_fit and 1 <= max_steps <= MAX_STEPS and 0 < step_decay < 100):
         raise ValueError("a size, max_steps or step_decay is out of range")
-    return Model(signal, latent_width, max_steps, step_decay, *graphs)
+    return model

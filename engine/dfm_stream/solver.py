@@ -82,7 +82,7 @@ class Solver:
         return estimate
 
     def _predict_around_silence(self, owners: Owners, x0: Frames, sounding: NDArray[np.bool_]) -> Prediction:
-        """Digital silence needs no network, so a muted microphone costs almost nothing."""
+        """Digital silence, as from a muted microphone, needs no network."""
         widths = (self._model.latent_width, 2)
         whole = Prediction(np.zeros_like(x0), *(np.zeros((len(x0), width), np.float32) for width in widths))
         if sounding.any():
