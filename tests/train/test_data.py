@@ -8,12 +8,23 @@ from hypothesis import strategies as st
 
 from dfm_stream import DfmError
 from dfm_train.config import Config, DataConfig
+from dfm_train.data import damage
 from dfm_train.data.batches import encode_scenes
 from dfm_train.data.corpus import load_corpus
 from dfm_train.data.dataset import load_dataset
 from support.signals import clip, decibels
 
-EVENTS = ("reverb", "clean_speech", "noise_alone", "level_jump", "clipping", "narrow_band", "held_vowel", "whisper")
+EVENTS = (
+    "reverb",
+    "clean_speech",
+    "noise_alone",
+    "level_jump",
+    "clipping",
+    "codec",
+    "narrow_band",
+    "held_vowel",
+    "whisper",
+)
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +55,15 @@ def test_scenes_have_the_configured_snr(mixer_with):
     scenes = [mixer.mix(rng, 400) for _ in range(15)]
     # The SNR is set on active speech, so pauses lower the whole scene's.
     assert 6.5 < np.median([decibels(abs(s.clean)) - decibels(abs(s.noisy - s.clean)) for s in scenes]) < 10.5
+
+
+@pytest.mark.parametrize("rate", [16000, 48000])
+@pytest.mark.parametrize("codec", sorted(set(damage.CODECS)))
+def test_codecs_damage_the_sound_but_keep_its_timing_and_level(monkeypatch, codec, rate):
+    monkeypatch.setattr(damage, "CODECS", [codec])
+    voice = clip("woman", rate, seconds=2) * 100
+    coded = damage.transcode(np.random.default_rng(0), voice, rate)
+    assert -45 < decibels(coded - voice) - decibels(voice) < -6
 
 
 def test_held_out_speakers_are_never_trained_on(corpus):

@@ -3,6 +3,7 @@
 Filters, gains and mixing act on spectra, which the model needs anyway.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from dfm_stream.signal_format import SignalFormat
 from dfm_stream.stft import OverlapAdd, Samples, Spectra, Stft
 from dfm_train.config import DataConfig
-from dfm_train.data import tracks, voices
+from dfm_train.data import damage, tracks, voices
 from dfm_train.data.corpus import Corpus
 from dfm_train.data.rooms import Rooms
 from dfm_train.data.synthetic import GENERATORS
@@ -58,8 +59,9 @@ class SceneMixer:
         if rng.random() < self.config.noise_alone:
             heard = clean = np.zeros_like(clean)
         scene = Scene(heard + noise * np.float32(10 ** (-snr_db / 20)), clean, np.ones(frames, np.float32))
-        if rng.random() < self.config.clipping:
-            self._clip(rng, scene, rate)
+        for share, harm in ((self.config.clipping, damage.clip), (self.config.codec, damage.transcode)):
+            if rng.random() < share:
+                self._damage(rng, scene, rate, harm)
         if rng.random() < self.config.level_jump:
             _jump_level(rng, scene)
         stop_band = np.float32(10 ** -rng.uniform(3, 6))
@@ -91,13 +93,13 @@ class SceneMixer:
             kind, tilt_db = rng.random(), (-4.0, 2.0)
             if kind < self.config.babble:
                 samples = tracks.babble(rng, self.speech, rate, length)
-                if rng.random() < 0.5:
-                    samples = self.rooms.reverberate(rng, samples, rate)[0]
             elif kind < self.config.babble + self.config.synthetic_noise:
                 generate, _, tilt_db = GENERATORS[rng.choice(len(GENERATORS), p=[row[1] for row in GENERATORS])]
                 samples = generate(rng, rate, length)
             else:
                 samples = tracks.recorded_noise(rng, self.noise, rate, length)
+            if rng.random() < (0.5 if kind < self.config.babble else 0.2):
+                samples = self.rooms.reverberate(rng, samples, rate)[0]
             spectra = self._spectra(samples, rate)
             spectra *= self._equaliser(rng, spectra.shape[1], ripple_db=4, tilt_db=tilt_db)
             if rng.random() < 0.25:
@@ -113,11 +115,10 @@ class SceneMixer:
         tilt = 10 ** (rng.uniform(*tilt_db) * octaves / 20)
         return np.asarray(_random_curve(rng, octaves / 9.3, 10, ripple_db) * tilt, np.float32)
 
-    def _clip(self, rng: Rng, scene: Scene, rate: int) -> None:
+    def _damage(self, rng: Rng, scene: Scene, rate: int, harm: Callable[[Rng, Samples, int], Samples]) -> None:
         delay = self.signal.hops_per_window - 1
         samples = OverlapAdd(self.signal.hop_samples(rate), self.signal.hops_per_window)(scene.noisy)
-        limit = np.abs(samples).max() * np.float32(rng.uniform(0.25, 0.8))
-        scene.noisy = self._spectra(samples.clip(-limit, limit), rate)
+        scene.noisy = self._spectra(harm(rng, samples, rate), rate)
         scene.clean = np.pad(scene.clean[:-delay], ((delay, 0), (0, 0)))
 
 

@@ -29,6 +29,19 @@ def motor(rng: Rng, rate: int, length: int) -> Samples:
     return _oscillate(rng, pitch, rate) + white_noise(rng, rate, length) * np.float32(10 ** -rng.uniform(0.7, 2.5))
 
 
+def steppers(rng: Rng, rate: int, length: int) -> Samples:
+    """Motors that change speed many times a second, in a frame that rings: a printer, a plotter, a robot."""
+    track = np.zeros(length, np.float32)
+    for _ in range(rng.integers(2, 5)):
+        moments = np.sort(rng.integers(length, size=int(rng.uniform(3, 25) * length / rate) + 1))
+        moves = np.diff(moments, prepend=0, append=length)
+        pitches = np.exp(rng.uniform(np.log(70), np.log(600)) + rng.normal(0, rng.uniform(0.2, 0.7), len(moves)))
+        levels = rng.lognormal(0, 0.7, len(moves)).astype(np.float32)
+        track += _oscillate(rng, np.repeat(pitches.clip(max=1500), moves), rate) * np.repeat(levels, moves)
+    ring = white_noise(rng, rate, rate // 8) * np.exp(-rng.uniform(25, 200) / rate * np.arange(rate // 8))
+    return np.asarray(oaconvolve(track, ring.astype(np.float32))[:length])
+
+
 def siren(rng: Rng, rate: int, length: int) -> Samples:
     """A wail, a two-tone horn, or beeps."""
     swing = np.sin(2 * np.pi * np.exp(rng.uniform(-2, 1.8)) / rate * np.arange(length) + rng.uniform(0, 7))
@@ -63,9 +76,10 @@ def _oscillate(rng: Rng, pitch_hz: NDArray[np.floating], rate: int) -> Samples:
 
 # Each generator, its share, and the range of spectral tilt to give it, in dB per octave.
 GENERATORS = (
-    (white_noise, 0.5, (-9.0, 0.5)),
+    (white_noise, 0.43, (-9.0, 0.5)),
     (hum, 0.08, (-4.0, 0.5)),
-    (motor, 0.2, (-2.0, 2.0)),
+    (motor, 0.15, (-2.0, 2.0)),
+    (steppers, 0.12, (-4.0, 1.0)),
     (siren, 0.08, (-2.0, 2.0)),
     (clatter, 0.14, (-2.0, 2.0)),
 )
