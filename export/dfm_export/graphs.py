@@ -78,8 +78,8 @@ class EncoderGraph(nn.Module):
         super().__init__()
         self.encoder, self.difficulty = model.encoder, model.difficulty
 
-    def forward(self, frames: State, state: State) -> State:
-        z, state = self.encoder(*frames, state)
+    def forward(self, inputs: State) -> State:
+        z, state = self.encoder(inputs[0], inputs[1:])
         return pack(z), torch.cat(self.difficulty.assess(z), 2), *state
 
 
@@ -89,8 +89,8 @@ class VelocityGraph(nn.Module):
         self.velocity = model.velocity
         self.part_shapes = [(part.shape[0], part.shape[3]) for part in example]
 
-    def forward(self, frames: State, state: State) -> State:
-        x, x0, z, carry = frames
+    def forward(self, inputs: State) -> State:
+        (x, x0, z, carry), state = inputs[:4], inputs[4:]
         estimate, carry, state = self.velocity(x, x0, self._unpack(z), self._unpack(carry), state)
         return estimate, pack(carry), *state
 
@@ -133,10 +133,10 @@ def _trace(name: str, module: nn.Module, inputs: dict[str, Tensor], state: State
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             module.eval(),
-            (tuple(inputs.values()), state),
+            ((*inputs.values(), *state),),
             input_names=[*inputs, *(f"state_{i}" for i in range(len(state)))],
             output_names=[*outputs, *(f"next_state_{i}" for i in range(len(state)))],
-            dynamic_shapes=(({0: streams, 1: frames},) * len(inputs), ({0: streams},) * len(state)),
+            dynamic_shapes=(({0: streams, 1: frames},) * len(inputs) + ({0: streams},) * len(state),),
             opset_version=OPSET,
             verbose=False,
         )

@@ -7,6 +7,8 @@ from platformdirs import user_cache_path
 
 from dfm_stream.cli.command import Command, count
 
+CORPUS_CACHE = user_cache_path("dfm-stream") / "corpus"
+
 
 def _train(arguments: argparse.Namespace) -> None:
     from dfm_train.checkpoint import BEST_FILE
@@ -36,6 +38,4 @@ main.add_argument(
 )
 main.add_argument("--device", default="cpu", help="cpu or cuda[:N] (default: cpu)")
 main.add_argument("--workers", type=count(0), default=0, help="extra processes that mix data; a GPU wants 8 or more")
-main.add_argument(
-    "--cache", type=Path, default=user_cache_path("dfm-stream") / "corpus", metavar="FOLDER", help="for decoded audio"
-)
+main.add_argument("--cache", type=Path, default=CORPUS_CACHE, metavar="FOLDER", help="for decoded audio")

@@ -29,7 +29,7 @@ class NetworkConfig(Section):
     band_width: Annotated[int, Field(ge=4)] = 64
     encoder_blocks: PositiveInt = 3
     full_band_width: PositiveInt = 128
-    velocity_blocks: PositiveInt = 1
+    velocity_blocks: NonNegativeInt = 1
 
 
 class DataConfig(Section):

@@ -56,6 +56,8 @@ def _starting_point(config: Config, folder: Path, init: str | None) -> Checkpoin
             )
         return Checkpoint(config, {"weights": DfmModel(config).state_dict()})
     earlier = load_checkpoint(source)
+    if source == init and earlier.config.network.velocity_blocks != config.network.velocity_blocks:
+        earlier = _with_velocity_blocks(earlier, config.network.velocity_blocks)
     if (earlier.config.network, earlier.config.signal) != (config.network, config.signal):
         raise DfmError(f"the config's [network] and [signal] must match those of {source}")
     if source == init:
@@ -64,3 +66,13 @@ def _starting_point(config: Config, folder: Path, init: str | None) -> Checkpoin
         # Validation losses under the old settings cannot be compared with the new.
         earlier.progress["best_loss"] = math.inf
     return Checkpoint(config, earlier.groups, earlier.history, earlier.progress)
+
+
+def _with_velocity_blocks(earlier: Checkpoint, blocks: int) -> Checkpoint:
+    """The velocity net starts again; the difficulty predictor depends on the encoder alone, and is kept."""
+    network = earlier.config.network.model_copy(update={"velocity_blocks": blocks})
+    config = earlier.config.model_copy(update={"network": network})
+    model, trained = DfmModel(config), earlier.model()
+    model.adopt(trained)
+    model.difficulty = trained.difficulty
+    return Checkpoint(config, {"weights": model.state_dict()}, earlier.history)

@@ -25,13 +25,20 @@ class Dataset:
     validation: list[Batch]
 
 
-def load_dataset(config: Config, speech_folders: Sequence[Path], noise_folders: Sequence[Path], cache: Path) -> Dataset:
+def open_mixers(
+    config: Config, speech_folders: Sequence[Path], noise_folders: Sequence[Path], cache: Path
+) -> tuple[SceneMixer, SceneMixer]:
+    """For training, and for scoring on what is held out."""
     data = config.data
     speech, held_speech = load_corpus(speech_folders, cache, data.weights).split(data.held_out, whole_folders=True)
     noise, held_noise = load_corpus(noise_folders, cache, data.weights).split(data.held_out, whole_folders=False)
     rooms = Rooms(data.rooms, cache)
     held_out = SceneMixer(held_speech, held_noise, rooms, data.model_copy(update=SCORABLE), config.signal)
-    scenes = mix_batch(
-        held_out, np.random.default_rng(VALIDATION_SEED), data.validation_scenes, data.segments_per_scene
-    )
-    return Dataset(SceneMixer(speech, noise, rooms, data, config.signal), scenes.cut(VALIDATION_BATCH, 0))
+    return SceneMixer(speech, noise, rooms, data, config.signal), held_out
+
+
+def load_dataset(config: Config, speech_folders: Sequence[Path], noise_folders: Sequence[Path], cache: Path) -> Dataset:
+    training, held_out = open_mixers(config, speech_folders, noise_folders, cache)
+    rng = np.random.default_rng(VALIDATION_SEED)
+    scenes = mix_batch(held_out, rng, config.data.validation_scenes, config.data.segments_per_scene)
+    return Dataset(training, scenes.cut(VALIDATION_BATCH, 0))

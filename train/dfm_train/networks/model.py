@@ -20,3 +20,9 @@ class DfmModel(nn.Module):
         self.decoder = Decoder(network, width)
         self.velocity = VelocityNet(network, width)
         self.difficulty = DifficultyPredictor(network)
+
+    def adopt(self, other: "DfmModel") -> None:
+        """Take the other's encoder and decoder. An untrained velocity net then gives the same estimate."""
+        self.encoder.load_state_dict(other.encoder.state_dict())
+        for decoder in (self.decoder, self.velocity.decoder):
+            decoder.load_state_dict(other.decoder.state_dict())

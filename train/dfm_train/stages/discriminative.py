@@ -28,6 +28,5 @@ class DiscriminativeStage(Stage):
     def prepare_release(self, validation: list[Batch]) -> None:
         # Whatever the later stages had learned was tied to the old encoder.
         fresh = DfmModel(self.config)
-        fresh.velocity.decoder.load_state_dict(self.model.decoder.state_dict())
-        self.model.velocity.load_state_dict(fresh.velocity.state_dict())
-        self.model.difficulty.load_state_dict(fresh.difficulty.state_dict())
+        fresh.adopt(self.model)
+        self.model.load_state_dict(fresh.state_dict())
