@@ -47,7 +47,7 @@ class DataConfig(Section):
     noise_alone: Probability = 0.02
     level_jump: Probability = 0.14
     clipping: Probability = 0.03
-    codec: Probability = 0.03
+    codec: Probability = 0
     narrow_band: Probability = 0.06
     held_vowel: Probability = 0.03
     whisper: Probability = 0.02

@@ -17,6 +17,8 @@ MIN_MARGIN, MAX_MARGIN, MARGIN_STEP = 0.002, 0.03, 0.002
 # On a jittery machine, each step that the margin loses costs another gap.
 MARGIN_HALF_LIFE = 300.0
 WINDOW, WINDOWS_KEPT = 0.25, 3
+# A near miss makes room for the next hiccup, and is forgotten with this time constant.
+NEAR_MISS_MEMORY = 15.0
 SETTLING_TIME = 4.0
 # More spare slack than this is cut out at once; less is played away.
 CUT_ABOVE = 0.015
@@ -29,14 +31,16 @@ class Pacer:
     def __init__(self, input_rate: int, output_rate: int) -> None:
         self._rate, self._stretch = output_rate, Stretcher(input_rate, output_rate)
         self._ramp = np.linspace(0, 1, round(FADE * output_rate), dtype=np.float32)
-        self._margin, self._speed = MIN_MARGIN, 1.0
+        self._margin, self._speed = MIN_MARGIN + MARGIN_STEP, 1.0
         self._lows: deque[float] = deque(maxlen=WINDOWS_KEPT)
-        self._lowest, self._elapsed = math.inf, 0.0
+        self._lowest, self._worst, self._elapsed = math.inf, 0.0, 0.0
         self._to_cut, self._cut_tail = 0, np.zeros(0, np.float32)
+
+    def widen_margin(self) -> None:
+        self._margin = min(self._margin + MARGIN_STEP, MAX_MARGIN)
 
     def resume(self, block: Samples, slack: float) -> Samples:
         """What to play first after a gap: silence that restores the margin, then the block, faded in."""
-        self._margin = min(self._margin + MARGIN_STEP, MAX_MARGIN)
         self._forget()
         self._to_cut, self._cut_tail = 0, np.zeros_like(self._ramp)
         silence = np.zeros(round(min(max(self._margin - slack, 0), 2 * MAX_MARGIN) * self._rate), np.float32)
@@ -55,13 +59,17 @@ class Pacer:
 
     def _steer(self) -> None:
         self._margin = MIN_MARGIN + (self._margin - MIN_MARGIN) * 0.5 ** (self._elapsed / MARGIN_HALF_LIFE)
+        # What the worst recent moment would leave now, after the change of speed since.
+        self._worst += (1 - self._speed + (self._lowest - self._worst) / NEAR_MISS_MEMORY) * self._elapsed
+        self._worst = min(self._worst, self._lowest) if self._lows else self._lowest
         self._lows.append(self._lowest)
         self._lowest, self._elapsed = math.inf, 0.0
-        spare = min(self._lows) - self._margin
-        if spare > CUT_ABOVE and len(self._lows) == WINDOWS_KEPT:
-            self._to_cut = round(spare * self._rate)
+        backlog = min(self._lows) - self._margin
+        if backlog > CUT_ABOVE and len(self._lows) == WINDOWS_KEPT:
+            self._to_cut = round(backlog * self._rate)
             self._forget()
         else:
+            spare = self._worst - self._margin
             self._speed = 1 + min(max(spare / SETTLING_TIME, -MAX_SPEED_CHANGE), MAX_SPEED_CHANGE)
 
     def _forget(self) -> None:

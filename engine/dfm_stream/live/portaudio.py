@@ -76,6 +76,9 @@ class Stream:
         except sounddevice.PortAudioError as error:
             raise UnavailableError(f"cannot start audio: {error.args[0]}") from None
 
+    def stop(self) -> None:
+        self._stream.abort(ignore_errors=True)
+
     def close(self) -> None:
         self._stream.close(ignore_errors=True)
 

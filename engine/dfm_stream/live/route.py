@@ -11,6 +11,8 @@ class Route(ABC):
     def __init__(self, microphone: str | None, output: str | None) -> None:
         self._wanted: dict[Kind, str | None] = {"input": microphone, "output": output}
         self.ends: dict[Kind, Endpoint] = {}
+        # Whether the system has muted the microphone, as of the last `holds`.
+        self.muted = False
 
     @abstractmethod
     def endpoints(self, kind: Kind) -> list[Endpoint]: ...

@@ -80,6 +80,7 @@ class ServerRoute(Route):
             return [stream for stream in streams if stream.proplist.get(virtual_mic.OWNER) == str(os.getpid())]
 
         microphone, output = self._microphone(), self._named("output", self.ends["output"].name)
+        self.muted = any(source.mute for source in pulse.source_list() if source.index == microphone.index)
         # A stream that PipeWire has not linked yet has no device.
         unlinked = 2**32 - 1
         return (

@@ -24,6 +24,8 @@ TICK_SECONDS = 0.2
 RETRY_SECONDS = 0.3
 # A microphone that delivers nothing for this long is treated as unplugged.
 STARVED_SECONDS = 3.0
+# By then the last words have played out.
+REST_AFTER_SECONDS = 2.0
 # How long the worker can be kept waiting for the GIL.
 SWITCH_INTERVAL = 0.0002
 
@@ -100,10 +102,17 @@ class Session:
             self._has_run = True
             status.connection = f"{route.ends['input']} -> {route.ends['output']}"
             status.device_seconds = capture.latency_seconds + playback.latency_seconds
-            earlier_dropouts, heard_at = status.dropouts, time.monotonic()
+            earlier_dropouts = status.dropouts
+            heard_at = unmuted_at = time.monotonic()
             while not self._stop.is_set() and not work.done():
                 if not (route.holds(TICK_SECONDS) and capture.active and playback.active):
                     break
+                if not route.muted:
+                    unmuted_at = time.monotonic()
+                elif time.monotonic() - unmuted_at > REST_AFTER_SECONDS:
+                    if not self._rest(route, (playback, capture), worker, listeners):
+                        break
+                    heard_at = unmuted_at = time.monotonic()
                 status.blocks = [reports.popleft() for _ in range(len(reports))]
                 status.dropouts = earlier_dropouts + worker.dropouts
                 self._tell(listeners)
@@ -117,6 +126,24 @@ class Session:
         self._tell(listeners)
         if not self._stop.is_set():
             raise UnavailableError("the audio devices changed")
+
+    def _rest(
+        self, route: Route, streams: Sequence[portaudio.Stream], worker: Worker, listeners: Sequence[Listener]
+    ) -> bool:
+        """Stop the streams while the microphone is muted: waking for silence is most of its cost. False to end."""
+        for stream in reversed(streams):
+            stream.stop()
+        status = self._status
+        joined, status.connection, status.blocks = status.connection, "waiting: the microphone is muted", []
+        while route.muted:
+            self._tell(listeners)
+            if self._stop.is_set() or not route.holds(TICK_SECONDS):
+                return False
+        worker.expect_gap()
+        for stream in streams:
+            stream.start()
+        status.connection = joined
+        return True
 
     def _tell(self, listeners: Sequence[Listener]) -> None:
         for listener in listeners:

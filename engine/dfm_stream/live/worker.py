@@ -48,6 +48,10 @@ class Worker:
     def dropouts(self) -> int:
         return self._gaps + self._capture.shortfalls + self._capture.device_glitches + self._playback.device_glitches
 
+    def expect_gap(self) -> None:
+        """The streams were stopped on purpose, so starting again is not a dropout."""
+        self._shortfalls_seen = None
+
     def run(self) -> None:
         """Until the capture ring is closed."""
         while self._capture.wait(self._enhancer.block_samples):
@@ -72,7 +76,9 @@ class Worker:
             playback.write(self._pacer.pace(clean, slack)[:, None])
         # After a gap only the newest block is played: the moment for the others has passed.
         elif idle >= 0 and self._capture.fill < self._enhancer.block_samples:
+            if self._shortfalls_seen is not None:
+                self._gaps += 1
+                self._pacer.widen_margin()
             playback.write(self._pacer.resume(clean, slack)[:, None])
-            self._gaps += self._shortfalls_seen is not None
             self._shortfalls_seen = playback.shortfalls
         return slack

@@ -111,3 +111,18 @@ def test_the_docs_examples_run(server, monkeypatch):
             with server.dfm_stream(*line.split()[1:]) as process:
                 pass
             assert process.returncode == 0
+
+
+def test_a_muted_microphone_stops_the_streams_until_it_is_unmuted(server):
+    def streams_run():
+        return "Corked: no" in server.pactl("list", "sink-inputs")
+
+    with server.dfm_stream():
+        wait_for(streams_run, "the streams")
+        server.pactl("set-source-mute", "mic", "1")
+        wait_for(lambda: "is muted" in server.log(), "the mute to be noticed")
+        assert not streams_run()
+        assert not server.speak_and_listen(NOISY[:RATE], "dfm_stream")[0].any()
+        server.pactl("set-source-mute", "mic", "0")
+        wait_for(server.connected, "the streams to start again")
+        assert_cleaned(*server.speak_and_listen(NOISY, "dfm_stream"))
