@@ -146,6 +146,13 @@ class Enhancer:
 
     def _advance(self, channels: Samples) -> Samples:
         """Enhance every block that `channels` completes, and return as many samples as it has."""
+        length = channels.shape[1]
+        if length == self.block_samples and not self._waiting.size:
+            # The usual live call: one block in, which takes the place of the one held back.
+            clean = self._enhance(channels)
+            if self._buffering:
+                clean, self._ready = self._ready, clean
+            return clean
         waiting = np.concatenate((self._waiting, channels), axis=1) if self._waiting.size else channels
         whole = waiting.shape[1] // self.block_samples * self.block_samples
         held = self._ready.shape[1]
@@ -154,19 +161,24 @@ class Enhancer:
         stride = PASS_FRAMES // self._block_frames * self.block_samples
         for start in range(0, whole, stride):
             stop = min(start + stride, whole)
-            self._latest, owners = [], one_stream((stop - start) // self.hop_samples)
-            for channel, pipeline in enumerate(self._pipelines[: len(channels)]):
-                clean, solution = pipeline.process(owners, waiting[channel, start:stop], self._dry, self.step_limit)
-                ready[channel, held + start : held + stop] = clean
-                self._latest.append(solution)
-            if self.on_frames:
-                self.on_frames(
-                    np.max([solution.steps for solution in self._latest], axis=0),
-                    np.max([solution.speech_probability for solution in self._latest], axis=0),
-                )
+            ready[:, held + start : held + stop] = self._enhance(waiting[:, start:stop])
         # Copies, because callers reuse their buffers.
-        self._waiting, self._ready = waiting[:, whole:].copy(), ready[:, channels.shape[1] :].copy()
-        return ready[:, : channels.shape[1]]
+        self._waiting, self._ready = waiting[:, whole:].copy(), ready[:, length:].copy()
+        return ready[:, :length]
+
+    def _enhance(self, blocks: Samples) -> Samples:
+        clean, owners = np.empty(blocks.shape, np.float32), one_stream(blocks.shape[1] // self.hop_samples)
+        self._latest = []
+        for channel in range(len(blocks)):
+            pipeline = self._pipelines[channel]
+            clean[channel], solution = pipeline.process(owners, blocks[channel], self._dry, self.step_limit)
+            self._latest.append(solution)
+        if self.on_frames:
+            self.on_frames(
+                np.max([solution.steps for solution in self._latest], axis=0),
+                np.max([solution.speech_probability for solution in self._latest], axis=0),
+            )
+        return clean
 
 
 def enhance(audio: ArrayLike, sample_rate: int, **options: Unpack[Options]) -> NDArray[Any]:

@@ -1,16 +1,12 @@
 """From samples to samples: STFT, frames, solver, overlap-add. Every interface runs through here."""
 
 import numpy as np
-from numba import njit
 
-from dfm_stream.frames import FrameCodec
+from dfm_stream.frames import FrameCodec, Frames
 from dfm_stream.model_folder import Model
-from dfm_stream.schedule import step_fractions, uniform_sizes
+from dfm_stream.schedule import step_fractions
 from dfm_stream.solver import Predictor, Solution, Solver
-from dfm_stream.stft import OverlapAdd, Owners, Samples, Stft, one_stream
-
-# Far beyond any audio scale, and far below where single precision overflows.
-MAX_SAMPLE = 1e12
+from dfm_stream.stft import OverlapAdd, Owners, Samples, Spectra, Stft, one_stream
 
 
 class Pipeline:
@@ -26,26 +22,24 @@ class Pipeline:
 
     def process(self, owners: Owners, samples: Samples, dry: float, step_limit: int) -> tuple[Samples, Solution]:
         """Whole blocks in, as many samples out, a window less a hop late. `dry` is the share left as it came."""
-        samples = samples.copy()
-        _silence_non_finite(samples)
-        spectra = self._stft(samples, owners)
-        noisy = self._codec.encode(spectra, self._codec.track_level(spectra, owners))
+        spectra, noisy = self.analyse(owners, samples)
         solution = self._solver.solve(owners, noisy, step_limit)
-        return self._overlap_add(self._codec.decode(solution.clean, noisy, spectra, dry), owners), solution
+        return self.synthesise(owners, spectra, noisy, solution.clean, dry), solution
+
+    def analyse(self, owners: Owners, samples: Samples) -> tuple[Spectra, Frames]:
+        # A copy is never read-only or strided, so Numba compiles one version.
+        spectra = self._stft(samples.copy(), owners)
+        return spectra, self._codec.encode(spectra, self._codec.track_level(spectra, owners))
+
+    def synthesise(self, owners: Owners, spectra: Spectra, noisy: Frames, clean: Frames, dry: float) -> Samples:
+        return self._overlap_add(self._codec.decode(clean, noisy, spectra, dry), owners)
 
     def warm_up(self, most_frames: int) -> None:
         """Run every kernel once, including the one that only a hard block needs. Reset a stream before using it."""
-        step_fractions(uniform_sizes(1, 2))
+        step_fractions(np.ones((1, 1)))
         self.process(one_stream(1), np.random.default_rng(0).standard_normal(self._hop, np.float32), 0.0, 1)
         self._networks.warm_up(most_frames)
 
     def reset(self, stream: int) -> None:
         for stage in (self._stft, self._codec, self._networks, self._overlap_add):
             stage.reset(stream)
-
-
-@njit(cache=True)
-def _silence_non_finite(samples: Samples) -> None:
-    """NaN or infinity would poison the state for good."""
-    for i in range(len(samples)):
-        samples[i] = samples[i] if abs(samples[i]) < MAX_SAMPLE else 0

@@ -65,12 +65,18 @@ class Ports:
         return encode, estimate
 
     def run(self, calls: Calls, x0: Frames, *iterate: Array) -> Prediction:
+        self.encode(calls, x0, *iterate)
+        return self.estimate(calls)
+
+    def encode(self, calls: Calls, x0: Frames, *iterate: Array) -> None:
         self._x0.write(x0[self._to_batch])
         if iterate:
             self._x.write(iterate[0][self._to_batch])
             self._carry.write(iterate[1][self._to_batch])
-        for call in calls:
-            call()
+        calls[0]()
+
+    def estimate(self, calls: Calls) -> Prediction:
+        calls[1]()
         rows = self._to_rows
         return Prediction(self._estimate.read()[rows], self._next_carry.read()[rows], self._assessment.read()[rows])
 
@@ -80,9 +86,13 @@ def in_pieces(lengths: Sequence[int], predict: Callable[..., Prediction], *input
     count = len(inputs[0])
     if count in lengths:
         return predict(*inputs)
-    pieces, start = [], 0
+    whole, start = None, 0
     for length in lengths:
         while count - start >= length:
-            pieces.append([rows.copy() for rows in predict(*(rows[start : start + length] for rows in inputs))])
-            start += length
-    return Prediction(*map(np.concatenate, zip(*pieces, strict=True)))
+            rows = slice(start, start := start + length)
+            piece = predict(*(column[rows] for column in inputs))
+            whole = whole or Prediction(*(np.empty((count, *part.shape[1:]), np.float32) for part in piece))
+            for target, part in zip(whole, piece, strict=True):
+                target[rows] = part
+    assert whole is not None
+    return whole

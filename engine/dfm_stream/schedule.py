@@ -44,6 +44,7 @@ def adaptive_sizes(difficulty: NDArray[np.float32], block: int, max_steps: int, 
     return sizes
 
 
+@njit(cache=True)
 def uniform_sizes(frames: int, steps: int) -> StepSizes:
     return np.full((frames, steps), 1 / steps)
 

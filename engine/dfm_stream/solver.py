@@ -55,15 +55,10 @@ class Solver:
             first = self._networks.predict(0, owners, x0)
         else:
             first = self._predict_around_silence(owners, x0, sounding)
-        if self._fixed_steps:
-            sizes = uniform_sizes(len(x0), min(self._fixed_steps, step_limit))
-        else:
-            most = min(self._model.max_steps, step_limit)
-            # A copy has one memory layout, so Numba compiles one version.
-            sizes = adaptive_sizes(first.assessment[:, 0].copy(), self._block_frames, most, self._model.step_decay)
-        if not all_sounding:
-            sizes[~sounding] = 0
-        if not np.count_nonzero(sizes[:, 1:]):
+        steps = min(self._fixed_steps or self._model.max_steps, step_limit)
+        adaptive, decay = self._fixed_steps is None, self._model.step_decay
+        sizes, goes_on = _plan(first.assessment, sounding, adaptive, self._block_frames, steps, decay)
+        if not goes_on:
             return Solution(first.estimate, sizes, first.assessment[:, 1])
         speech_probability = first.assessment[:, 1].copy()
         return Solution(self.integrate(owners, x0, first, sizes), sizes, speech_probability)
@@ -99,3 +94,17 @@ def _find_sound(frames: Frames) -> tuple[NDArray[np.bool_], bool]:
         sounding[t] = frames[t].any()
         every &= sounding[t]
     return sounding, every
+
+
+@njit(cache=True)
+def _plan(
+    assessment: Array, sounding: NDArray[np.bool_], adaptive: bool, block: int, steps: int, decay: float
+) -> tuple[StepSizes, bool]:
+    """Each frame's step sizes, and whether any frame takes a second step."""
+    sizes = adaptive_sizes(assessment[:, 0], block, steps, decay) if adaptive else uniform_sizes(len(sounding), steps)
+    goes_on = False
+    for t in range(len(sizes)):
+        for step in range(steps):
+            sizes[t, step] *= sounding[t]
+            goes_on |= step > 0 and sizes[t, step] > 0
+    return sizes, goes_on

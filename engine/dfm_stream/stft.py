@@ -9,6 +9,9 @@ Spectra = NDArray[np.complex64]
 # For each hop or frame of a pass, the stream that it belongs to. Each stream's own come in order.
 Owners = NDArray[np.intp]
 
+# Far beyond any audio scale, and far below where single precision overflows.
+MAX_SAMPLE = 1e12
+
 
 def one_stream(frames: int) -> Owners:
     return np.zeros(frames, np.intp)
@@ -28,7 +31,7 @@ class Stft:
     def __call__(self, samples: Samples, owners: Owners | None = None) -> Spectra:
         owners = one_stream(len(samples) // self._hop) if owners is None else owners
         frames = _cut_frames(samples, owners, self._histories, self._window)
-        return np.asarray(np.fft.rfft(frames, norm="forward"), np.complex64)
+        return np.fft.rfft(frames, norm="forward", out=np.empty((len(frames), frames.shape[1] // 2 + 1), np.complex64))
 
     def reset(self, stream: int) -> None:
         self._histories[stream] = 0
@@ -45,7 +48,8 @@ class OverlapAdd:
 
     def __call__(self, spectra: Spectra, owners: Owners | None = None) -> Samples:
         owners = one_stream(len(spectra)) if owners is None else owners
-        frames = np.asarray(np.fft.irfft(spectra, len(self._window)), np.float32)
+        frames = np.empty((len(spectra), len(self._window)), np.float32)
+        np.fft.irfft(spectra, len(self._window), out=frames)
         return _add_frames(frames, owners, self._tails, self._window)
 
     def reset(self, stream: int) -> None:
@@ -67,7 +71,10 @@ def _cut_frames(samples: Samples, owners: Owners, histories: Samples, window: Sa
     for t in range(len(frames)):
         frame, history = frames[t], histories[owners[t]]
         _copy(history, frame)
-        _copy(samples[t * hop :], frame[overlap:])
+        fresh, source = frame[overlap:], samples[t * hop :]
+        for i in range(hop):
+            # NaN or infinity would poison the state for good.
+            fresh[i] = source[i] if abs(source[i]) < MAX_SAMPLE else 0
         _copy(frame[hop:], history)
         for i in range(len(window)):
             frame[i] *= window[i]

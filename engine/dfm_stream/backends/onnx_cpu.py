@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 import numpy as np
 import onnxruntime
 
-from dfm_stream.backends.interface import Array, CallSize
+from dfm_stream.backends.interface import ONE_FRAME, Array, CallSize
 from dfm_stream.backends.onnx_session import bind_values, fastest_form, session_options
 from dfm_stream.model_folder import Graph, Shape
 
@@ -38,4 +38,7 @@ class OnnxCpu:
 # Sessions hold no stream's state and are thread-safe, so all streams share them.
 @lru_cache(maxsize=32)
 def _session(graph: Graph, size: CallSize) -> onnxruntime.InferenceSession:
-    return onnxruntime.InferenceSession(fastest_form(graph, size), session_options(size), ["CPUExecutionProvider"])
+    options = session_options(size)
+    # For one frame, the bookkeeping costs more than the memory.
+    options.enable_mem_reuse = size != ONE_FRAME
+    return onnxruntime.InferenceSession(fastest_form(graph, size), options, ["CPUExecutionProvider"])
