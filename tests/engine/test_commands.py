@@ -54,6 +54,32 @@ def test_the_benchmark_reports_each_rate(tmp_path):
         assert 0 < row["p50_ms"] <= row["p99_ms"] <= row["max_ms"]
         assert row["real_time_factor"] * 20 <= row["max_ms"]
         assert f"{row['real_time_factor']:.4f}" in result.stdout
+        assert row["start_up_seconds"] > 0.1
+        assert 50 < row["peak_memory_mb"] < 2000
+
+
+def test_the_benchmark_sweeps_steps_and_splits_the_time_into_stages(tmp_path):
+    run("dfm-bench", "--steps", 1, 16, "--seconds", 1, "--json", tmp_path / "r.json", "--plot", tmp_path / "r.png")
+    one, many = json.loads((tmp_path / "r.json").read_text())["results"]
+    assert (one["mean_steps"], many["mean_steps"]) == (1, 16)
+    assert many["encoder_ms"] / many["stft_ms"] > 2 * one["encoder_ms"] / one["stft_ms"]
+    assert all(one[f"{stage}_ms"] > 0 for stage in ("stft", "encoder", "velocity", "overlap_add", "python"))
+    assert (tmp_path / "r.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--steps", 1, 99], "steps must be"),
+        (["--rate", 48000, 100], "sample rate"),
+        (["--streams", 1, 2, "--block-ms", 20], "--streams 1"),
+        (["--live", "--steps", 1, 2], "one value"),
+        (["--backend", "tensorrt"], "GPU only"),
+    ],
+)
+def test_the_benchmark_refuses_a_wrong_case(arguments, message):
+    result = run("dfm-bench", "--seconds", 1800, *arguments)
+    assert (result.returncode, message in result.stderr) == (1, True)
 
 
 def test_unknown_attributes_are_attribute_errors():

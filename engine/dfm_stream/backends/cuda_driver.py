@@ -10,7 +10,15 @@ NO_GPU_ADVICE = "or use --device cpu, which is fast enough for a live microphone
 MIN_DRIVER_CUDA = 13000
 
 
-def require_gpu(gpu: int) -> None:
+def gpu_name(gpu: int) -> str:
+    driver, device, name = require_gpu(gpu), ctypes.c_int(), ctypes.create_string_buffer(256)
+    driver.cuDeviceGet(ctypes.byref(device), gpu)
+    driver.cuDeviceGetName(name, len(name), device)
+    return name.value.decode()
+
+
+def require_gpu(gpu: int) -> ctypes.CDLL:
+    """Returns the driver."""
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
@@ -31,3 +39,4 @@ def require_gpu(gpu: int) -> None:
             f"the NVIDIA driver supports CUDA {version.value // 1000}, and 13 is needed. Update it to 580 or "
             f"later, {NO_GPU_ADVICE}"
         )
+    return driver

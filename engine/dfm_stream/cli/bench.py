@@ -1,22 +1,24 @@
 """`dfm-bench`"""
 
 import argparse
+import itertools
 import json
 import os
 import platform
 import statistics
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dfm_stream.atomic import atomic_path
+from dfm_stream.backends.cuda_driver import gpu_name
 from dfm_stream.cli.command import Command, count
-from dfm_stream.cli.model_options import add_model_options, model_arguments, model_options
+from dfm_stream.cli.model_options import add_model_options, each_combination, model_arguments, model_options
 from dfm_stream.demo import RECORDING
+from dfm_stream.devices import parse_device
 from dfm_stream.errors import DfmError
 
 if TYPE_CHECKING:
-    from dfm_stream import Enhancer, StreamPool
     from dfm_stream.stft import Samples
 
 MAX_SECONDS = 1800
@@ -27,48 +29,45 @@ def _bench(arguments: argparse.Namespace) -> None:
 
     if not 0 < arguments.seconds <= MAX_SECONDS:
         raise DfmError(f"--seconds must be above 0 and at most {MAX_SECONDS}")
+    settings = each_combination(arguments)
+    if arguments.live and (len(settings) > 1 or arguments.plot):
+        raise DfmError("--live takes one value for each model option, and no --plot")
+    if arguments.plot and arguments.plot.suffix.lower() != ".png":
+        raise DfmError("--plot takes a .png name")
     machine = f"{_processor()}, {os.cpu_count()} cores, {platform.system()}, ONNX Runtime {onnxruntime.__version__}"
-    print(f"{machine}\n{arguments.backend} on {arguments.device}, one thread, steps {arguments.steps}\n")
-    results = _time_live(arguments) if arguments.live else _time_engine(arguments)
+    if (gpu := parse_device(arguments.device)) is not None:
+        machine += f", {gpu_name(gpu)}"
+    print(f"{machine}\nOn {arguments.device}, with one thread.\n", flush=True)
+    results = _time_live(settings[0]) if arguments.live else _sweep(arguments, settings, machine)
     if arguments.json:
-        report = {"machine": machine, "options": model_options(arguments), "results": results}
+        report = {"machine": machine, "options": model_options(settings[0]), "results": results}
         with atomic_path(arguments.json) as partial:
             partial.write_text(json.dumps(report, indent=2))
 
 
-def _time_engine(arguments: argparse.Namespace) -> list[dict[str, object]]:
-    import numpy as np
+def _sweep(arguments: argparse.Namespace, settings: list[argparse.Namespace], machine: str) -> list[dict[str, object]]:
+    from rich.console import Console
+    from rich.progress import track
 
-    from dfm_stream.enhancer import Enhancer
-    from dfm_stream.timing import time_blocks, time_pool
+    from dfm_stream.bench import report
+    from dfm_stream.bench.cases import Case, measure
 
-    cases = [(rate, streams) for rate in arguments.rate for streams in arguments.streams]
-    engines = [_open_engine(arguments, *case) for case in cases]
-    print("  rate  streams  block ms  latency ms  p50 ms  p99 ms  p99.9 ms  max ms  real-time factor  missed  steps")
+    sweep = itertools.product(arguments.rate, arguments.streams, map(model_options, settings))
+    cases, console = list(itertools.starmap(Case, sweep)), Console(stderr=True)
+    # Without refreshing, no thread competes with the case being timed.
+    progress = track(
+        cases, "timing", console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
+    )
     results = []
-    for (rate, streams), engine in zip(cases, engines, strict=True):
-        size = engine.block_samples
-        noisy = np.resize(_audio(arguments, rate), max(round(arguments.seconds * rate / size), 1) * size)
-        timing = time_blocks(engine, noisy) if isinstance(engine, Enhancer) else time_pool(engine, noisy)
-        latency_ms = 1000 * engine.latency_samples / rate
-        results.append({"rate": rate, "streams": streams, "latency_ms": latency_ms, **asdict(timing)})
-        print(
-            f"{rate:6} {streams:8} {timing.block_ms:9.1f} {latency_ms:11.1f} {timing.p50_ms:7.3f} {timing.p99_ms:7.3f} "
-            f"{timing.p99_9_ms:9.3f} {timing.max_ms:7.3f} {timing.real_time_factor:17.4f} "
-            f"{timing.deadline_misses:7} {timing.mean_steps:6.2f}"
-        )
-    return results
-
-
-def _open_engine(arguments: argparse.Namespace, rate: int, streams: int) -> "Enhancer | StreamPool":
-    from dfm_stream import Enhancer, StreamPool
-
-    options: dict[str, Any] = dict(model_options(arguments))
-    if streams == 1:
-        return Enhancer(rate, **options)
-    if options.pop("block_ms") is not None:
-        raise DfmError("--block-ms needs --streams 1: a pool's block is always one hop")
-    return StreamPool(rate, streams, **options)
+    try:
+        for case in progress:
+            results.append(measure(case, _audio(arguments, case.rate), arguments.seconds))
+    finally:
+        if results:
+            print(report.tables(results))
+    if arguments.plot:
+        report.plot(results, machine, arguments.plot)
+    return [report.as_row(result) for result in results]
 
 
 def _time_live(arguments: argparse.Namespace) -> list[dict[str, object]]:
@@ -102,11 +101,12 @@ def _processor() -> str:
     return names[0].partition(":")[2].strip() if names else platform.processor() or platform.machine()
 
 
-main = Command("dfm-bench", "Time the engine block by block, on noisy speech.", _bench)
+main = Command("dfm-bench", "Time the engine block by block, for every combination of the values given.", _bench)
 main.add_argument("--rate", type=count(1), nargs="+", default=[48000], metavar="HZ", help="(default: 48000)")
 main.add_argument("--streams", type=count(1), nargs="+", default=[1], metavar="N", help="over 1 uses a StreamPool")
-main.add_argument("--seconds", type=float, default=30, help="of audio at each rate (default: 30)")
+main.add_argument("--seconds", type=float, default=30, help="of audio in each case (default: 30)")
 main.add_argument("--audio", type=Path, default=RECORDING, metavar="FILE", help="looped (default: the demo's)")
 main.add_argument("--live", action="store_true", help="measure the delay through the sound server instead")
 main.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
-add_model_options(main)
+main.add_argument("--plot", type=Path, metavar="PNG", help="also draw the block times and the stages")
+add_model_options(main, sweep=True)

@@ -1,6 +1,8 @@
 """What all commands share: `--version`, and errors without tracebacks."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Callable, Sequence
 
@@ -21,6 +23,8 @@ class Command(argparse.ArgumentParser):
         self._action, self._extra = action, extra
 
     def __call__(self, argv: Sequence[str] | None = None) -> int:
+        # Collecting Numba's objects at exit would take a fifth of a short run.
+        atexit.register(gc.freeze)
         try:
             return self._action(self.parse_args(argv)) or 0
         except (DfmError, OSError) as error:

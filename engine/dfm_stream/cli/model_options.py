@@ -1,22 +1,35 @@
 """The options of every command that runs a model."""
 
 import argparse
-from typing import TYPE_CHECKING, Literal
+import itertools
+from typing import TYPE_CHECKING, Any, Literal
 
 from dfm_stream.devices import BACKENDS
 
 if TYPE_CHECKING:
     from dfm_stream.options import Options
 
+SWEPT = ("backend", "steps", "block_ms")
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
+
+def add_model_options(parser: argparse.ArgumentParser, *, sweep: bool = False) -> None:
+    """With `sweep`, the `SWEPT` options take several values: see `each_combination`."""
     group = parser.add_argument_group("model")
+
+    def add_swept(name: str, default: object, **settings: Any) -> None:
+        group.add_argument(name, nargs="+" if sweep else None, default=[default] if sweep else default, **settings)
+
     group.add_argument("--device", default="cpu", help="cpu or cuda[:N] (default: cpu)")
-    group.add_argument("--backend", choices=BACKENDS, default=BACKENDS[0], help="(default: %(default)s)")
+    add_swept("--backend", BACKENDS[0], choices=BACKENDS, help=f"(default: {BACKENDS[0]})")
     group.add_argument("--model", default="default", metavar="NAME|PATH", help="bundled, or made by dfm-export")
-    group.add_argument("--steps", type=_steps, default="auto", metavar="auto|N", help="Euler steps (default: auto)")
-    group.add_argument("--block-ms", type=float, metavar="MS", help="audio per step decision (default: 10)")
+    add_swept("--steps", "auto", type=_steps, metavar="auto|N", help="Euler steps (default: auto)")
+    add_swept("--block-ms", None, type=float, metavar="MS", help="audio per step decision (default: 10)")
     group.add_argument("--max-attenuation", type=float, metavar="DB", help="remove at most this much (default: all)")
+
+
+def each_combination(arguments: argparse.Namespace) -> list[argparse.Namespace]:
+    combinations = itertools.product(*(getattr(arguments, name) for name in SWEPT))
+    return [argparse.Namespace(**vars(arguments) | dict(zip(SWEPT, values, strict=True))) for values in combinations]
 
 
 def model_options(arguments: argparse.Namespace) -> "Options":

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from dfm_stream.bench.timing import time_blocks
 from dfm_stream.demo import RECORDING
 from dfm_stream.enhancer import Enhancer
 from dfm_stream.files.picture import Picture
 from dfm_stream.options import Options
 from dfm_stream.stft import Samples
-from dfm_stream.timing import time_blocks
 
 NAMES = ("before.wav", "after.wav", "spectrograms.png")
 

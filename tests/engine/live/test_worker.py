@@ -102,6 +102,15 @@ def test_a_hiccup_that_keeps_coming_back_stops_causing_gaps():
     assert delays.max() < 0.02
 
 
+def test_a_near_miss_makes_room_for_a_worse_hiccup():
+    class Hiccuping(Speaker):
+        def run_until(self, now):
+            super().run_until(now + {3000: 0.003, 3800: 0.0055}.get(int(now * 100), 0))
+
+    worker, _ = simulate(Hiccuping(RATE, 8, 0), 40)
+    assert worker.dropouts == 0
+
+
 def test_a_backlog_from_a_stalled_output_is_cut_within_two_seconds():
     class Pausing(Speaker):
         def run_until(self, now):

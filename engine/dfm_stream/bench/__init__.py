@@ -1,0 +1,1 @@
+"""What `dfm-bench` measures without a sound server."""
