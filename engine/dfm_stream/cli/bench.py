@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dfm_stream.stft import Samples
 
 MAX_SECONDS = 1800
+ROUTES = ("pass-through", "dfm-stream")
 
 
 def _bench(arguments: argparse.Namespace) -> None:
@@ -32,6 +33,8 @@ def _bench(arguments: argparse.Namespace) -> None:
     settings = each_combination(arguments)
     if arguments.live and (len(settings) > 1 or arguments.plot):
         raise DfmError("--live takes one value for each model option, and no --plot")
+    if arguments.route and not arguments.live:
+        raise DfmError("--route needs --live")
     if arguments.plot and arguments.plot.suffix.lower() != ".png":
         raise DfmError("--plot takes a .png name")
     machine = f"{_processor()}, {os.cpu_count()} cores, {platform.system()}, ONNX Runtime {onnxruntime.__version__}"
@@ -75,7 +78,8 @@ def _time_live(arguments: argparse.Namespace) -> list[dict[str, object]]:
         raise DfmError("--live needs PipeWire or PulseAudio")
     from dfm_stream.live.delay_probe import RATE, measure_live
 
-    runs = measure_live(_audio(arguments, RATE), arguments.seconds, model_arguments(arguments))
+    routes = [arguments.route] if arguments.route else ROUTES
+    runs = measure_live(routes, _audio(arguments, RATE), arguments.seconds, model_arguments(arguments))
     print("              delay ms: median     min     max    last  dropouts  memory growth MB")
     for name, run in runs.items():
         delays, growth = run.delays_ms, run.memory_mb[-1] - run.memory_mb[0]
@@ -107,6 +111,7 @@ main.add_argument("--streams", type=count(1), nargs="+", default=[1], metavar="N
 main.add_argument("--seconds", type=float, default=30, help="of audio in each case (default: 30)")
 main.add_argument("--audio", type=Path, default=RECORDING, metavar="FILE", help="looped (default: the demo's)")
 main.add_argument("--live", action="store_true", help="measure the delay through the sound server instead")
+main.add_argument("--route", choices=ROUTES, help="with --live, measure this one alone")
 main.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
 main.add_argument("--plot", type=Path, metavar="PNG", help="also draw the block times and the stages")
 add_model_options(main, sweep=True)

@@ -48,8 +48,10 @@ class LiveRun:
 Subject = AbstractContextManager[int]
 
 
-def measure_live(speech: Samples, seconds: float, stream_arguments: Sequence[str]) -> dict[str, LiveRun]:
-    """A plain pass-through, then `dfm-stream`."""
+def measure_live(
+    routes: Sequence[str], speech: Samples, seconds: float, stream_arguments: Sequence[str]
+) -> dict[str, LiveRun]:
+    """Each route in turn."""
     try:
         with pulsectl.Pulse("dfm-bench") as pulse, ExitStack() as stack:
             probe = load_null_sink(pulse, f"sink_name={PROBE} rate={RATE} channels=2 format=float32le")
@@ -62,7 +64,7 @@ def measure_live(speech: Samples, seconds: float, stream_arguments: Sequence[str
                 stack.callback(pulse.module_unload, index)
             speech = speech + np.random.default_rng(0).standard_normal(len(speech), np.float32) * DITHER
             subjects = {"pass-through": _pass_through(), "dfm-stream": _dfm_stream(stream_arguments)}
-            return {name: _measure(subject, speech, seconds) for name, subject in subjects.items()}
+            return {route: _measure(subjects[route], speech, seconds) for route in routes}
     except SERVER_ERRORS as error:
         raise DfmError(f"--live needs PipeWire or PulseAudio ({error})") from None
 

@@ -16,6 +16,8 @@ PREFERRED_RATE = 48000
 RING_SECONDS = 2
 # Half a block. Devices buffer several periods, so whole blocks would add about 15 ms.
 PERIOD_SECONDS = 0.005
+# A late block may use up this much of the audio that the device holds.
+PATIENCE_SHARE = 0.6
 
 
 def refresh() -> None:
@@ -55,6 +57,7 @@ class Stream:
                 callback=callback_address(kind),
                 userdata=sounddevice._ffi.cast("void *", self.ring.address),
             )
+            self.ring.set_patience(PATIENCE_SHARE * self.latency_seconds)
         except sounddevice.PortAudioError as error:
             raise UnavailableError(f"cannot open the {kind} {device}: {error.args[0]}") from None
 

@@ -1,5 +1,5 @@
 /* A lock-free ring of audio frames for one producer and one consumer, and the two PortAudio callbacks.
- * The callbacks never lock, allocate or wait, and never enter Python. */
+ * The callbacks never lock, allocate or enter Python. */
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -13,6 +13,7 @@ static void bell_open(Bell *bell) { *bell = CreateEventW(NULL, FALSE, FALSE, NUL
 static void bell_close(Bell *bell) { CloseHandle(*bell); }
 static void bell_ring(Bell *bell) { SetEvent(*bell); }
 static void bell_wait(Bell *bell) { WaitForSingleObject(*bell, INFINITE); }
+static void nap(void) { SwitchToThread(); }
 static int64_t now_ns(void) {
     LARGE_INTEGER ticks, per_second;
     QueryPerformanceCounter(&ticks);
@@ -21,6 +22,7 @@ static int64_t now_ns(void) {
 }
 #else
 #include <time.h>
+static void nap(void) { nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL); }
 static int64_t now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -53,6 +55,9 @@ typedef struct {
     /* Callbacks that found the ring full or empty, and glitches that PortAudio reported. */
     _Atomic int64_t shortfalls, device_glitches;
     _Atomic int64_t played_at_ns;
+    /* How long playback may wait for a late block, and whether its last callback had all that it needed. */
+    int64_t patience_ns;
+    int flowing;
     atomic_bool closed;
     Bell bell;
     float samples[];
@@ -74,6 +79,8 @@ void ring_free(Ring *ring) {
     bell_close(&ring->bell);
     free(ring);
 }
+
+void ring_set_patience(Ring *ring, int64_t ns) { ring->patience_ns = ns; }
 
 int64_t ring_fill(Ring *ring) { return ring->written - ring->read; }
 int64_t ring_shortfalls(Ring *ring) { return ring->shortfalls; }
@@ -132,8 +139,12 @@ int playback_callback(const float *input, float *output, unsigned long frames, c
     if (flags & PA_OUTPUT_UNDERFLOW) ring->device_glitches++;
     /* Stamped before the read, so that a worker which looks in between overrates its slack rather than cuts it. */
     ring->played_at_ns = now_ns();
+    /* The device still has audio to play, so a short wait can save what would otherwise be a certain gap. */
+    int64_t deadline = ring->played_at_ns + (ring->flowing ? ring->patience_ns : 0);
+    while (ring_fill(ring) < (int64_t)frames && now_ns() < deadline) nap();
     int64_t played = ring_read(ring, output, frames);
-    if (played < (int64_t)frames) {
+    ring->flowing = played == (int64_t)frames;
+    if (!ring->flowing) {
         memset(output + played * ring->channels, 0, (frames - played) * ring->channels * sizeof(float));
         ring->shortfalls++;
     }

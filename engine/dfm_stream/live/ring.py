@@ -19,6 +19,7 @@ for _function, _result, _arguments in (
     (_quick.ring_new, c_void_p, [c_int64, c_int64]),
     (_quick.ring_free, None, [c_void_p]),
     (_quick.ring_close, None, [c_void_p]),
+    (_quick.ring_set_patience, None, [c_void_p, c_int64]),
     (_quick.ring_fill, c_int64, [c_void_p]),
     (_quick.ring_shortfalls, c_int64, [c_void_p]),
     (_quick.ring_device_glitches, c_int64, [c_void_p]),
@@ -62,6 +63,10 @@ class Ring:
     def seconds_since_played(self) -> float:
         """Negative until playback has started."""
         return int(_quick.ring_ns_since_played(self.address)) / 1e9
+
+    def set_patience(self, seconds: float) -> None:
+        """How long the playback callback may wait for a late block. Set it before the stream starts."""
+        _quick.ring_set_patience(self.address, round(seconds * 1e9))
 
     def write(self, frames: Samples) -> int:
         """Returns how many fitted. A single column goes to every channel."""

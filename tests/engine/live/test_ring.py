@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -86,3 +87,17 @@ def test_closing_wakes_the_waiter():
         waiter = pool.submit(ring.wait, 4)
         ring.close()
         assert waiter.result(10) == 0
+
+
+def test_playback_waits_for_a_late_block_but_not_for_a_stream_that_has_stopped():
+    ring = Ring(8, 1)
+    ring.set_patience(30)
+    with ThreadPoolExecutor(1) as device:
+        assert not device.submit(play, ring, 4).result(10).any()
+        ring.write(numbered(6, 1))
+        play(ring, 4)
+        late = device.submit(play, ring, 4)
+        time.sleep(0.05)
+        ring.write(numbered(2, 1))
+        assert late.result()[:, 0].tolist() == [5, 6, 1, 2]
+    assert ring.shortfalls == 1
