@@ -12,7 +12,9 @@ from dfm_train.cli import CORPUS_CACHE
 from dfm_train.config import load_config
 from dfm_train.data.dataset import open_mixers
 
-SEED, FRAMES, SPEECH_RMS = 7, 900, 0.04
+SEED, SPEECH_RMS = 7, 0.04
+# Just over the 9.01 s that DNSMOS listens to.
+FRAMES = 910
 # Recorded speech in recorded noise, and nothing else.
 LEFT_OUT = ("reverb", "babble", "synthetic_noise", "clipping", "codec", "narrow_band", "held_vowel", "whisper")
 

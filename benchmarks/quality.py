@@ -16,10 +16,12 @@ def main() -> None:
     parser.add_argument("clean", type=Path)
     parser.add_argument("noisy", type=Path)
     parser.add_argument("--no-dnsmos", action="store_true")
+    parser.add_argument("--only", nargs="+", default=[""], metavar="NAME", help="rows whose names start with these")
     arguments = parser.parse_args()
     denoisers = {
         "dfm-stream": engine({}),
         "dfm-stream, 1 step": engine({"steps": 1}),
+        "dfm-stream, 2 steps": engine({"steps": 2}),
         "dfm-stream, 5 steps": engine({"steps": 5}),
         "noisy input": unprocessed,
         **{name: afresh(peer) for name, peer in PEERS.items()},
@@ -27,6 +29,8 @@ def main() -> None:
     }
     pairs, measures = find_pairs(arguments.noisy, arguments.clean), list[str]()
     for name, denoise in denoisers.items():
+        if not name.startswith(tuple(arguments.only)):
+            continue
         figures = evaluate(denoise, pairs, with_dnsmos=not arguments.no_dnsmos)
         if not measures:
             measures = list(figures)

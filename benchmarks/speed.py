@@ -25,6 +25,7 @@ def main() -> None:
     for name, enhancer in {
         "dfm-stream": Enhancer(48000),
         "dfm-stream, 1 step": Enhancer(48000, steps=1),
+        "dfm-stream, 2 steps": Enhancer(48000, steps=2),
         "dfm-stream, 5 steps": Enhancer(48000, steps=5),
         "dfm-stream, 1 step, 16 kHz": Enhancer(16000, steps=1),
     }.items():

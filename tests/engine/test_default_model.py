@@ -143,6 +143,15 @@ def test_held_vowels_and_whispers_keep_their_level(voice, manner):
     assert decibels(enhance(audio, RATE)) > decibels(audio) - 3
 
 
+@pytest.mark.parametrize("sound", ["laugh", "song", "sung_vowel"])
+def test_laughter_and_singing_keep_their_level_alone_and_after_speech(sound):
+    audio = clip(sound)
+    audio *= 0.05 / audio.std()
+    for before in (audio[:0], noisy_speech(snr_db=30)[0]):
+        result = enhance(np.concatenate([before, audio]), RATE)[len(before) :]
+        assert decibels(result) > decibels(audio) - 3
+
+
 @pytest.mark.slow
 def test_the_tenth_minute_scores_like_the_first():
     noisy, clean = noisy_speech(seconds=60)

@@ -5,8 +5,8 @@ import pytest
 import soundfile
 
 from dfm_train.evaluation.cli import main
-from dfm_train.evaluation.measures import si_sdr
-from support.signals import noisy_speech
+from dfm_train.evaluation.measures import high_band_si_sdr, si_sdr
+from support.signals import clip, noisy_speech
 
 
 @pytest.fixture
@@ -21,6 +21,28 @@ def folders(tmp_path):
 def test_si_sdr_ignores_gain():
     clean, noise = np.sin(np.arange(8000) * np.pi / 4), np.cos(np.arange(8000) * np.pi / 4)
     assert si_sdr(clean, 7 * (clean + 0.1 * noise)) == pytest.approx(20)
+
+
+def test_the_high_band_measure_hears_only_above_8_khz():
+    low, high, whine = (np.sin(2 * np.pi * hz * np.arange(48000) / 48000) for hz in (500, 9000, 12000))
+    assert high_band_si_sdr(low + high, high + 0.1 * whine, 48000) == pytest.approx(20)
+    assert np.isnan(high_band_si_sdr(low, low + whine, 48000))
+
+
+@pytest.mark.slow
+def test_whisper_understands_enhanced_speech_no_worse(tmp_path):
+    for voice in ("man", "woman"):
+        seconds = len(clip(voice)) / 16000
+        for noise, snr_db in (("sauna", 5), ("printer", 5), ("sauna", 80)):
+            pair = noisy_speech(seconds=seconds, snr_db=snr_db, voice=voice, noise=noise)
+            for kind, audio in zip(("noisy", "clean"), pair, strict=True):
+                (tmp_path / str(snr_db) / kind).mkdir(exist_ok=True, parents=True)
+                soundfile.write(tmp_path / str(snr_db) / kind / f"{voice}-{noise}.wav", audio, 16000)
+    for folder in tmp_path.iterdir():
+        options = ["--baseline", "--no-dnsmos", "--whisper", "en", "--json", folder / "scores.json"]
+        assert main(list(map(str, [folder / "clean", folder / "noisy", *options]))) == 0
+        scores = json.loads((folder / "scores.json").read_text())
+        assert scores["enhanced"]["word_errors"]["mean"] <= scores["noisy"]["word_errors"]["mean"]
 
 
 def test_enhancement_beats_the_baseline_on_every_measure(folders):

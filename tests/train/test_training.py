@@ -77,6 +77,17 @@ def test_init_takes_the_shipped_weights_and_the_encoder_stays_frozen(corpus, tmp
     recipe = config(tmp_path, {"velocity": 2}, DATA, f'points = "{points}"\n')
     assert train([recipe, *corpus, "-o", str(tmp_path / "run"), "--init"]) == 0
     assert changed_networks(weights("default"), weights(tmp_path / "run")) == {"velocity"}
+    # The config's default has a velocity block, and the shipped weights have none.
+    assert weights(tmp_path / "run")["velocity.blocks.0.time_out.weight"].any()
+
+
+@pytest.mark.parametrize("predicts", ["isnr", "gsnr", "zeta"])
+def test_each_predictor_learns_its_quantity(corpus, tmp_path, predicts):
+    stage = f'steps = 40\nbatch = 4\nwarmup_steps = 0\nlearning_rate = 0.01\nema = 0\npredicts = "{predicts}"\n'
+    others = "[network]\nvelocity_blocks = 0\n[discriminative]\nsteps = 0\n[velocity]\nsteps = 0\n"
+    (tmp_path / "config.toml").write_text(f"{DATA}{others}[difficulty]\n{stage}")
+    assert train([str(tmp_path / "config.toml"), *corpus, "-o", str(tmp_path / "run"), "--init"]) == 0
+    assert load_checkpoint(tmp_path / "run").history[-1]["validation"]["correlation"] > 0.5
 
 
 def test_other_weights_are_neither_misused_nor_replaced(corpus, tmp_path, capsys):

@@ -81,6 +81,7 @@ class VelocityConfig(StageConfig):
 
 
 class DifficultyConfig(StageConfig):
+    predicts: Literal["isnr", "gsnr", "zeta"] = "isnr"
     max_steps: StepCount = 5
     step_decay: Positive = 0.3
     # What `steps="auto"` should average on the validation scenes.

@@ -8,10 +8,12 @@ from dfm_stream.stft import Samples, Spectra
 
 MIN_PERIODICITY = 0.8
 OVERSAMPLING = 8
+# Near the top of a soprano's range.
+HIGHEST_NOTE_HZ = 950
 
 
 def hold_vowel(rng: np.random.Generator, voice: Samples, rate: int) -> Samples:
-    """Sustain the loudest vowel, with vibrato and drift, then carry on with the words."""
+    """Sustain the loudest vowel, with vibrato and drift and often on a higher note, then carry on with the words."""
     span = rate // 25
     centre = int(np.argmax(uniform_filter1d(voice**2, span)))
     vowel = voice[centre : centre + span]
@@ -24,17 +26,26 @@ def hold_vowel(rng: np.random.Generator, voice: Samples, rate: int) -> Samples:
     # Blending two periods makes the cycle's ends meet.
     blend = np.linspace(0, 1, period)
     cycle = resample(vowel[:period] * blend + vowel[period : 2 * period] * (1 - blend), period * OVERSAMPLING)
+    rise = rng.uniform(1, HIGHEST_NOTE_HZ * period / rate) if rng.random() < 0.5 else 1
+    cycle = _with_formants_kept(cycle, rise)
     seconds = np.arange(int(rng.uniform(0.8, 3) * rate)) / rate
 
     def wander(depth: float, per_second: float) -> Samples:
         knots = np.arange(0, seconds[-1] + 1, 1 / per_second)
         return np.interp(seconds, knots, rng.normal(0, depth, len(knots))).astype(np.float32)
 
-    vibrato = rng.uniform(0, 0.03) * np.sin(2 * np.pi * rng.uniform(4.5, 6.5) * seconds)
-    phase = np.cumsum(1 + vibrato + wander(0.02, 2) + wander(0.004, 60)) * OVERSAMPLING
+    vibrato = rng.uniform(0, 0.03 * rise**0.5) * np.sin(2 * np.pi * rng.uniform(4.5, 7) * seconds)
+    phase = np.cumsum(1 + vibrato + wander(0.02, 2) + wander(0.004, 60)) * OVERSAMPLING * rise
     held = np.interp(phase % len(cycle), np.arange(len(cycle)), cycle) * np.exp(wander(0.12, 4) + wander(0.03, 60))
     held *= np.linspace(1, rng.uniform(0.4, 0.9), len(held))
     return np.concatenate([voice[:centre], held, voice[centre:]], dtype=np.float32)[: len(voice)]
+
+
+def _with_formants_kept(cycle: Samples, rise: float) -> Samples:
+    """A cycle of the same power that, played `rise` times as fast, has its formants where this one does."""
+    harmonics = np.fft.rfft(cycle)
+    moved = np.fft.irfft(harmonics[np.arange(0, len(harmonics) - 1, rise).round().astype(int)], len(cycle))
+    return np.asarray(moved * cycle.std() / (moved.std() + 1e-12), np.float32)
 
 
 def whisper(rng: np.random.Generator, spectra: Spectra, bin_hz: float) -> Spectra:

@@ -15,9 +15,19 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 
     if arguments.clean is None and arguments.no_dnsmos:
         raise DfmError("without clean references, DNSMOS is the only measure")
+    if arguments.clean is None and arguments.whisper:
+        raise DfmError("--whisper needs clean references")
     pairs = find_pairs(arguments.noisy, arguments.clean)
     denoisers = {"enhanced": engine(model_options(arguments))} | ({"noisy": unprocessed} if arguments.baseline else {})
-    results = {name: evaluate(run, pairs, with_dnsmos=not arguments.no_dnsmos) for name, run in denoisers.items()}
+    word_errors = None
+    if arguments.whisper:
+        from dfm_train.evaluation.transcripts import WordErrors
+
+        word_errors = WordErrors(arguments.whisper)
+    results = {
+        name: evaluate(run, pairs, with_dnsmos=not arguments.no_dnsmos, word_errors=word_errors)
+        for name, run in denoisers.items()
+    }
     for name, figures in results.items():
         print(f"{name:12}    mean   ± 95%  files")
         for measure, (mean, interval, files) in figures.items():
@@ -33,5 +43,6 @@ main.add_argument("clean", nargs="?", type=Path, metavar="CLEAN", help="referenc
 main.add_argument("noisy", type=Path, metavar="NOISY", help="a folder of noisy recordings")
 main.add_argument("--baseline", action="store_true", help="also score the noisy input")
 main.add_argument("--no-dnsmos", action="store_true", help="skip DNSMOS, which takes most of the time")
+main.add_argument("--whisper", metavar="LANGUAGE", help="also compare transcripts, in a language such as en")
 main.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
 add_model_options(main)

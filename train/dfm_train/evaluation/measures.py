@@ -7,6 +7,7 @@ from pesq import PesqError, pesq
 from dfm_stream.stft import Samples
 
 WIDEBAND_RATE = 16000
+EMPTY_BAND = 1e-5
 
 
 def si_sdr(clean: Samples, heard: Samples) -> float:
@@ -14,6 +15,13 @@ def si_sdr(clean: Samples, heard: Samples) -> float:
     reference, estimate = (x - x.mean(dtype=np.float64) for x in (clean, heard))
     target = reference * (estimate @ reference) / (reference @ reference + 1e-20)
     return float(10 * np.log10((target @ target + 1e-20) / (np.square(estimate - target).sum() + 1e-20)))
+
+
+def high_band_si_sdr(clean: Samples, heard: Samples, rate: int) -> float:
+    """Of what lies above 8 kHz, which the other measures hardly hear. NaN if the speech has nothing there."""
+    below = np.fft.rfftfreq(len(clean), 1 / rate) <= WIDEBAND_RATE / 2
+    wanted, found = (np.fft.irfft(np.where(below, 0, np.fft.rfft(x))) for x in (clean, heard))
+    return si_sdr(wanted, found) if wanted @ wanted > EMPTY_BAND * (clean @ clean) else np.nan
 
 
 def wideband_pesq(clean: Samples, heard: Samples, rate: int) -> float:

@@ -20,12 +20,14 @@ from dfm_stream.errors import DfmError
 from dfm_stream.files.decoding import read_mono
 from dfm_stream.options import Options
 from dfm_stream.stft import Samples
-from dfm_train.evaluation.measures import WIDEBAND_RATE, si_sdr, wideband_pesq
+from dfm_train.evaluation.measures import WIDEBAND_RATE, high_band_si_sdr, si_sdr, wideband_pesq
 
 # PESQ's reference code overruns its buffers on long recordings.
 MAX_SECONDS = 60
 # Takes audio and its rate. Returns the aligned result, and any figures of its own.
 Denoiser = Callable[[Samples, int], tuple[Samples, dict[str, float]]]
+# Takes the clean speech, the result and their rate.
+Measure = Callable[[Samples, Samples, int], float]
 
 
 class Pair(NamedTuple):
@@ -68,7 +70,9 @@ def engine(options: Options) -> Denoiser:
     return denoise
 
 
-def evaluate(denoise: Denoiser, pairs: Sequence[Pair], *, with_dnsmos: bool = True) -> dict[str, Figure]:
+def evaluate(
+    denoise: Denoiser, pairs: Sequence[Pair], *, with_dnsmos: bool = True, word_errors: Measure | None = None
+) -> dict[str, Figure]:
     values, console = defaultdict(list), Console(stderr=True)
     for pair in track(pairs, "scoring", console=console, transient=True, disable=not console.is_terminal):
         noisy, rate = _read(pair.noisy)
@@ -81,6 +85,9 @@ def evaluate(denoise: Denoiser, pairs: Sequence[Pair], *, with_dnsmos: bool = Tr
             scores["pesq"] = wideband_pesq(clean, heard, rate)
             scores["estoi"] = stoi(clean, heard, rate, extended=True)
             scores["si_sdr"] = si_sdr(clean, heard)
+            scores["si_sdr_high"] = high_band_si_sdr(clean, heard, rate)
+            if word_errors:
+                scores["word_errors"] = word_errors(clean, heard, rate)
         if with_dnsmos:
             opinion = dnsmos.run(soxr.resample(heard, rate, WIDEBAND_RATE).clip(-1, 1), WIDEBAND_RATE)
             scores |= {f"dnsmos_{scale}": opinion[f"{scale}_mos"] for scale in ("sig", "bak", "ovrl")}

@@ -1,4 +1,4 @@
-"""The difficulty predictor: from E(x0), each frame's SNR and whether it holds speech."""
+"""The difficulty predictor: from E(x0), how near each frame is to clean, and whether it holds speech."""
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +24,7 @@ class DifficultyPredictor(nn.Module):
         self.register_buffer("scale", torch.zeros(()))
 
     def forward(self, z: Latent) -> Tensor:
-        """(stream, time, 2) logits: of the normalised SNR (the paper's eq. 14), and of speech."""
+        """(stream, time, 2) logits: of the nearness, which is ζ or a normalised SNR, and of speech."""
         hidden = functional.relu(self.hidden(flatten_frequency(self.squeeze(self.norm(z.bands)))))
         logits: Tensor = self.head(hidden)
         return logits.transpose(0, 1).float()
@@ -34,5 +34,5 @@ class DifficultyPredictor(nn.Module):
 
         By SNR alone a pause would be the hardest input, though it is the easiest.
         """
-        snr, speech = self(z).sigmoid().split(1, -1)
-        return (1 - snr) * speech * self.scale, speech
+        nearness, speech = self(z).sigmoid().split(1, -1)
+        return (1 - nearness) * speech * self.scale, speech
