@@ -31,7 +31,9 @@ class Stft:
     def __call__(self, samples: Samples, owners: Owners | None = None) -> Spectra:
         owners = one_stream(len(samples) // self._hop) if owners is None else owners
         frames = _cut_frames(samples, owners, self._histories, self._window)
-        return np.fft.rfft(frames, norm="forward", out=np.empty((len(frames), frames.shape[1] // 2 + 1), np.complex64))
+        spectra = np.empty((len(frames), frames.shape[1] // 2 + 1), np.complex64)
+        np.fft.rfft(frames, norm="forward", out=spectra)  # type: ignore[arg-type, unused-ignore]
+        return spectra
 
     def reset(self, stream: int) -> None:
         self._histories[stream] = 0
@@ -49,7 +51,7 @@ class OverlapAdd:
     def __call__(self, spectra: Spectra, owners: Owners | None = None) -> Samples:
         owners = one_stream(len(spectra)) if owners is None else owners
         frames = np.empty((len(spectra), len(self._window)), np.float32)
-        np.fft.irfft(spectra, len(self._window), out=frames)
+        np.fft.irfft(spectra, len(self._window), out=frames)  # type: ignore[arg-type, unused-ignore]
         return _add_frames(frames, owners, self._tails, self._window)
 
     def reset(self, stream: int) -> None:

@@ -30,5 +30,5 @@ def transcode(rng: np.random.Generator, samples: Samples, rate: int) -> Samples:
     scale, file = 2 * np.abs(samples).max() + np.float32(1e-12), io.BytesIO()
     soundfile.write(file, samples / scale, rate, codec, format=container, compression_level=squeeze)
     file.seek(0)
-    decoded: Samples = soundfile.read(file, len(samples), dtype="float32", fill_value=0)[0]
-    return decoded * scale
+    decoded: Samples = soundfile.read(file, len(samples), dtype="float32", fill_value=0)[0] * scale
+    return decoded

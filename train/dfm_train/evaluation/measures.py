@@ -20,7 +20,7 @@ def si_sdr(clean: Samples, heard: Samples) -> float:
 def high_band_si_sdr(clean: Samples, heard: Samples, rate: int) -> float:
     """Of what lies above 8 kHz, which the other measures hardly hear. NaN if the speech has nothing there."""
     below = np.fft.rfftfreq(len(clean), 1 / rate) <= WIDEBAND_RATE / 2
-    wanted, found = (np.fft.irfft(np.where(below, 0, np.fft.rfft(x))) for x in (clean, heard))
+    wanted, found = (np.fft.irfft(np.where(below, 0, np.fft.rfft(x))).astype(np.float32) for x in (clean, heard))
     return si_sdr(wanted, found) if wanted @ wanted > EMPTY_BAND * (clean @ clean) else np.nan
 
 

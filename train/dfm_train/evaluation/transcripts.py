@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import soxr
@@ -41,7 +42,7 @@ class WordErrors:
             "max_new_tokens": 10 + int(min(seconds, 30) * TOKENS_PER_SECOND),
         }
         try:
-            result = self._recogniser(samples, return_timestamps=seconds > 30, generate_kwargs=settings)
+            result: Any = self._recogniser(samples, return_timestamps=seconds > 30, generate_kwargs=settings)
         except ValueError as error:
             raise DfmError(f"Whisper: {error}") from None
         return str(BasicTextNormalizer()(result["text"])).strip()
