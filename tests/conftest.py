@@ -1,4 +1,6 @@
+import json
 import os
+import shutil
 import signal
 
 import numpy as np
@@ -8,6 +10,7 @@ from hypothesis import settings
 
 from dfm_stream.backends.cuda_driver import require_gpu
 from dfm_stream.errors import DfmError
+from dfm_stream.model_folder import BUNDLED_MODELS, MANIFEST
 from support.signals import clip
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -48,3 +51,12 @@ def corpus(tmp_path_factory):
                 folder.mkdir(parents=True)
                 soundfile.write(folder / "take.wav", part, rate)
     return ["--speech", str(root / "speech"), "--noise", str(root / "noise"), "--cache", str(root / "cache")]
+
+
+@pytest.fixture(scope="session")
+def eager_model(tmp_path_factory):
+    """The shipped graphs with lower thresholds, so that `auto` takes extra steps on hard blocks."""
+    folder = shutil.copytree(BUNDLED_MODELS / "default", tmp_path_factory.mktemp("eager") / "model")
+    manifest = json.loads((folder / MANIFEST).read_text())
+    (folder / MANIFEST).write_text(json.dumps(manifest | {"max_steps": 4, "step_decay": 1e-3}))
+    return folder

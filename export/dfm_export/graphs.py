@@ -63,9 +63,11 @@ class OnnxFrequencyConv(nn.Module):
         self.taps = conv.taps
 
     def forward(self, x: Tensor) -> Tensor:
-        edge = torch.zeros_like(x[:1])
-        neighbours = torch.cat([torch.cat([edge, x[:-1]]), x, torch.cat([x[1:], edge])], -1)
-        return x + functional.silu(self.taps(neighbours))
+        # The row of zeros stands beyond both ends.
+        padded = torch.cat([x, torch.zeros_like(x[:1])])
+        rows = (torch.arange(len(x))[:, None] + torch.arange(-1, 2)) % len(padded)
+        neighbours = padded.index_select(0, rows.flatten()).unflatten(0, rows.shape).permute(0, 2, 3, 1, 4)
+        return x + functional.silu(self.taps(neighbours.flatten(3)))
 
 
 def pack(latent: Latent) -> Tensor:

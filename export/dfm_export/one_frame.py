@@ -16,6 +16,8 @@ from dfm_stream.model_folder import Shape
 RESHAPES = {"Reshape", "Squeeze", "Unsqueeze", "Identity"}
 # These treat each row, along the last axis, by itself.
 ROW_WISE = {"Add", "Sub", "Mul", "Div", "Neg", "Sqrt", "Log", "Sigmoid", "Tanh", "Relu", "LayerNormalization"}
+# So do these, when they act along the last axis.
+ALONG_AXIS = {"Concat", "Split"}
 
 
 def for_one_frame(general: onnx.ModelProto) -> onnx.ModelProto:
@@ -73,6 +75,8 @@ class _Rebuilder:
             self._forms[name] = {shape: output}
         self._nodes.append(helper.make_node(node.op_type, inputs, outputs))
         self._nodes[-1].attribute.extend(node.attribute)
+        if leading and node.op_type in ALONG_AXIS:
+            next(attribute for attribute in self._nodes[-1].attribute if attribute.name == "axis").i = -1
 
     def _leading_axes(self, node: onnx.NodeProto) -> Sequence[int]:
         """The best shape for all axes but the last, if the node does not care about them."""
@@ -82,6 +86,8 @@ class _Rebuilder:
             return ()
         if node.op_type == "MatMul" and len(shapes[1]) == 2:
             return (math.prod(result[:-1]),)
+        if node.op_type in ALONG_AXIS and helper.get_node_attr_value(node, "axis") in (-1, len(result) - 1):
+            return (result[0],) if math.prod(result[:-1]) == result[0] > 1 else ()
         if node.op_type not in ROW_WISE or any(shape != result and len(shape) > 1 for shape in shapes):
             return ()
         source = next(iter(self._forms[node.input[shapes.index(result)]]))

@@ -36,9 +36,9 @@ def test_five_steps_are_no_worse_than_one():
     assert five > one - 0.01
 
 
-def test_auto_spends_extra_steps_on_noisy_speech_only():
-    def steps_on(audio):
-        enhancer, steps = Enhancer(RATE), []
+def test_auto_spends_extra_steps_on_noisy_speech_only(eager_model):
+    def steps_on(audio, model=eager_model):
+        enhancer, steps = Enhancer(RATE, model=model), []
         enhancer.on_frames = lambda frame_steps, _: steps.extend(frame_steps)
         enhancer.process(audio)
         return np.mean(steps[50:])
@@ -47,6 +47,8 @@ def test_auto_spends_extra_steps_on_noisy_speech_only():
     assert steps_on(noisy) > 1.05
     assert steps_on(clean) < 1.02
     assert steps_on(noisy - clean) < 1.02
+    # They buy nothing with the shipped weights.
+    assert steps_on(noisy, "default") < 1.01
 
 
 def test_speech_probability_tells_speech_from_noise():

@@ -27,12 +27,9 @@ def backend(request):
 @pytest.mark.gpu
 @pytest.mark.parametrize("steps", [1, 5, "auto"])
 @pytest.mark.parametrize("sizes", [[480], [100, 20000, 4000]])
-def test_the_gpu_matches_the_cpu_twice_over(backend, steps, sizes):
-    noisy = noisy_speech(48000, snr_db=0)[0]
-    expected, enhancer = (
-        enhance(noisy, 48000, steps=steps),
-        Enhancer(48000, device="cuda", backend=backend, steps=steps),
-    )
+def test_the_gpu_matches_the_cpu_twice_over(eager_model, backend, steps, sizes):
+    noisy, options = noisy_speech(48000, snr_db=0)[0], {"steps": steps, "model": eager_model}
+    expected, enhancer = enhance(noisy, 48000, **options), Enhancer(48000, device="cuda", backend=backend, **options)
     for _ in range(2):
         assert decibels(in_chunks(enhancer, noisy, sizes) - expected) < decibels(expected) - 40
 

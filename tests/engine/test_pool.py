@@ -36,19 +36,19 @@ def excerpts(rng, count, most_hops):
 
 @settings(max_examples=6)
 @given(st.integers(0, 2**32), st.sampled_from([1, 5, 45]), st.sampled_from([1, 3, "auto"]))
-def test_streams_that_join_stall_and_leave_get_the_samples_they_would_get_alone(seed, max_streams, steps):
+def test_streams_that_join_stall_and_leave_get_the_samples_they_would_get_alone(eager_model, seed, max_streams, steps):
     rng = np.random.default_rng(seed)
     signals = excerpts(rng, max_streams + 6, 20)
-    results = converse(StreamPool(RATE, max_streams, steps=steps), signals, rng)
-    alone = Enhancer(RATE, steps=steps)
+    results = converse(StreamPool(RATE, max_streams, steps=steps, model=eager_model), signals, rng)
+    alone = Enhancer(RATE, steps=steps, model=eager_model)
     for key, noisy in signals.items():
         np.testing.assert_allclose(results[key], alone.process_whole(noisy), atol=1e-4)
 
 
-def test_each_stream_has_its_own_steps_and_speech_probability():
+def test_each_stream_has_its_own_steps_and_speech_probability(eager_model):
     signals = {"hard": NOISY, "silent": np.zeros_like(NOISY), "loud": NOISY[::-1] * 1000}
-    pool, steps = StreamPool(RATE, 3), defaultdict(set)
-    alone = {key: Enhancer(RATE, whole_blocks=True) for key in signals}
+    pool, steps = StreamPool(RATE, 3, model=eager_model), defaultdict(set)
+    alone = {key: Enhancer(RATE, whole_blocks=True, model=eager_model) for key in signals}
     for start in range(0, 2 * RATE, HOP):
         chunks = {key: signal[start : start + HOP] for key, signal in signals.items()}
         for key, clean in pool.process(chunks).items():

@@ -32,8 +32,8 @@ def test_fixed_chunks_give_the_whole_files_samples(size):
     st.sampled_from(["auto", 1, 3]),
     st.sampled_from([10, 30]),
 )
-def test_any_chunking_gives_the_whole_files_samples(rate, sizes, steps, block_ms):
-    enhancer, noisy = enhancer_for(rate, steps=steps, block_ms=block_ms), with_a_mute(rate)
+def test_any_chunking_gives_the_whole_files_samples(eager_model, rate, sizes, steps, block_ms):
+    enhancer, noisy = enhancer_for(rate, steps=steps, block_ms=block_ms, model=eager_model), with_a_mute(rate)
     np.testing.assert_allclose(in_chunks(enhancer, noisy, sizes), enhancer.process_whole(noisy), atol=1e-5)
 
 
@@ -43,10 +43,10 @@ def test_a_chunk_longer_than_one_pass():
 
 
 @given(st.sampled_from([8000, 22050, 48000]), st.floats(0.3, 0.9), st.sampled_from(["auto", 5]))
-def test_nothing_depends_on_input_more_than_20_ms_ahead(rate, moment, steps):
+def test_nothing_depends_on_input_more_than_20_ms_ahead(eager_model, rate, moment, steps):
     noisy, change = noisy_speech(rate, 1)[0], int(moment * rate)
     changed = np.concatenate([noisy[:change], noisy[change:][::-1] * 10])
-    enhancer = enhancer_for(rate, steps=steps)
+    enhancer = enhancer_for(rate, steps=steps, model=eager_model)
     difference = np.abs(enhancer.process_whole(noisy) - enhancer.process_whole(changed))
     assert difference[: change - rate // 50].max() < 1e-6
     assert difference[change:].max() > 1e-3

@@ -3,7 +3,7 @@ import sys
 
 # In a process of its own, where no other test has compiled anything.
 SCRIPT = """
-import gc, numba, numpy, soundfile, dfm_stream.demo
+import gc, sys, numba, numpy, soundfile, dfm_stream.demo
 from dfm_stream.backends.onnx_cpu import _session
 
 def loaded():
@@ -11,7 +11,7 @@ def loaded():
     return sum(len(kernel.signatures) for kernel in kernels), _session.cache_info().misses
 
 noisy, rate = soundfile.read(dfm_stream.demo.RECORDING, dtype="float32")
-enhancer = dfm_stream.Enhancer(rate)
+enhancer = dfm_stream.Enhancer(rate, model=sys.argv[1])
 enhancer.warm_up(5000)
 before, steps = loaded(), []
 enhancer.on_frames = lambda frame_steps, _: steps.extend(frame_steps)
@@ -23,5 +23,5 @@ assert loaded() == before, (loaded(), before)
 """
 
 
-def test_nothing_is_compiled_or_loaded_after_the_warm_up():
-    subprocess.run([sys.executable, "-c", SCRIPT], check=True)
+def test_nothing_is_compiled_or_loaded_after_the_warm_up(eager_model):
+    subprocess.run([sys.executable, "-c", SCRIPT, eager_model], check=True)

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -30,19 +31,17 @@ def test_the_high_band_measure_hears_only_above_8_khz():
 
 
 @pytest.mark.slow
-def test_whisper_understands_enhanced_speech_no_worse(tmp_path):
-    for voice in ("man", "woman"):
-        seconds = len(clip(voice)) / 16000
-        for noise, snr_db in (("sauna", 5), ("printer", 5), ("sauna", 80)):
-            pair = noisy_speech(seconds=seconds, snr_db=snr_db, voice=voice, noise=noise)
-            for kind, audio in zip(("noisy", "clean"), pair, strict=True):
-                (tmp_path / str(snr_db) / kind).mkdir(exist_ok=True, parents=True)
-                soundfile.write(tmp_path / str(snr_db) / kind / f"{voice}-{noise}.wav", audio, 16000)
-    for folder in tmp_path.iterdir():
-        options = ["--baseline", "--no-dnsmos", "--whisper", "en", "--json", folder / "scores.json"]
-        assert main(list(map(str, [folder / "clean", folder / "noisy", *options]))) == 0
-        scores = json.loads((folder / "scores.json").read_text())
-        assert scores["enhanced"]["word_errors"]["mean"] <= scores["noisy"]["word_errors"]["mean"]
+@pytest.mark.parametrize("snr_db", [80, 5])
+def test_whisper_understands_enhanced_speech_no_worse(tmp_path, snr_db):
+    for voice, noise in itertools.product(("man", "woman"), ("sauna", "printer")):
+        pair = noisy_speech(seconds=len(clip(voice)) / 16000, snr_db=snr_db, voice=voice, noise=noise)
+        for kind, audio in zip(("noisy", "clean"), pair, strict=True):
+            (tmp_path / kind).mkdir(exist_ok=True)
+            soundfile.write(tmp_path / kind / f"{voice}-{noise}.wav", audio, 16000)
+    options = ["--baseline", "--no-dnsmos", "--whisper", "en", "--json", tmp_path / "scores.json"]
+    assert main(list(map(str, [tmp_path / "clean", tmp_path / "noisy", *options]))) == 0
+    scores = json.loads((tmp_path / "scores.json").read_text())
+    assert scores["enhanced"]["word_errors"]["mean"] <= scores["noisy"]["word_errors"]["mean"]
 
 
 def test_enhancement_beats_the_baseline_on_every_measure(folders):

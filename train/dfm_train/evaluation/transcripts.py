@@ -13,7 +13,7 @@ from dfm_train.evaluation.measures import WIDEBAND_RATE
 
 try:
     import jiwer
-    from transformers import pipeline
+    from transformers import logging, pipeline
     from transformers.models.whisper.english_normalizer import BasicTextNormalizer
 except ModuleNotFoundError as error:
     raise DfmError(f'{error.name} is missing. In a dfm-stream checkout, run: pip install ".[eval,whisper]"') from None
@@ -25,6 +25,7 @@ TOKENS_PER_SECOND = 10
 
 class WordErrors:
     def __init__(self, language: str) -> None:
+        logging.set_verbosity_error()
         self._recogniser, self._language = pipeline("automatic-speech-recognition", MODEL), language
         self._cached_words = lru_cache(maxsize=256)(self._words)
 

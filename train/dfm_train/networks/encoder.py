@@ -33,12 +33,13 @@ def bin_features(x: Tensor, previous: Tensor) -> Tensor:
     """Magnitude, its log, and the phase advance in time and in frequency: (stream, time, 6, width)."""
     real, imag = x.split(1, 2)
     magnitude = (real * real + imag * imag + 1e-6).sqrt()
-    features = [magnitude, magnitude.log() * 0.5]
-    for other in (previous, torch.cat([x[..., :1], x[..., :-1]], -1)):
-        other_real, other_imag = other.split(1, 2)
-        scale = (other_real * other_real + other_imag * other_imag + 1e-2).sqrt()
-        features += [(real * other_real + imag * other_imag) / scale, (imag * other_real - real * other_imag) / scale]
-    return torch.cat(features, 2)
+    below = torch.cat([x[..., :1], x[..., :-1]], -1)
+    # Both neighbours at once, for fewer nodes in the exported graph.
+    others = torch.cat([previous, below], 2).unflatten(2, (2, 2))
+    other_real, other_imag = (part.squeeze(3) for part in others.split(1, 3))
+    scale = (other_real * other_real + other_imag * other_imag + 1e-2).sqrt()
+    advance = torch.stack([real * other_real + imag * other_imag, imag * other_real - real * other_imag], 3)
+    return torch.cat([magnitude, magnitude.log() * 0.5, (advance / scale.unsqueeze(3)).flatten(2, 3)], 2)
 
 
 class Encoder(nn.Module):
