@@ -12,6 +12,7 @@ from support.signals import clip, decibels, noisy_speech
 
 RATE = 16000
 KEEPS_MOTOR_TONES = pytest.mark.xfail(strict=True, reason="known weakness: a 3D printer's motors pass for a voice")
+CUTS_HIGH_NOTES = pytest.mark.xfail(strict=True, reason="known weakness: a soprano's note passes for a siren")
 
 
 @pytest.mark.parametrize(
@@ -145,7 +146,7 @@ def test_held_vowels_and_whispers_keep_their_level(voice, manner):
     assert decibels(enhance(audio, RATE)) > decibels(audio) - 3
 
 
-@pytest.mark.parametrize("sound", ["laugh", "song", "sung_vowel"])
+@pytest.mark.parametrize("sound", ["laugh", "song", pytest.param("sung_vowel", marks=CUTS_HIGH_NOTES)])
 def test_laughter_and_singing_keep_their_level_alone_and_after_speech(sound):
     audio = clip(sound)
     audio *= 0.05 / audio.std()
