@@ -18,6 +18,7 @@ def column(heading: str) -> dict[str, float]:
 
 def main() -> None:
     figure, factors = Figure(figsize=(12, 3.6), layout="constrained"), column("real-time factor")
+    factors["DeepFilterNet3, filled"] = factors["DeepFilterNet3"]
     for axes, heading in zip(figure.subplots(1, len(PANELS)), PANELS, strict=True):
         points = {name: (100 * factors[name], score) for name, score in column(heading).items() if name in factors}
         ours = {name: point for name, point in points.items() if name.startswith("dfm-stream, ")}
