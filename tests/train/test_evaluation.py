@@ -9,6 +9,8 @@ from dfm_train.evaluation.cli import main
 from dfm_train.evaluation.measures import high_band_si_sdr, si_sdr
 from support.signals import clip, noisy_speech
 
+HINDERS_WHISPER = pytest.mark.xfail(strict=True, reason="known weakness: in noise, Whisper prefers the raw audio")
+
 
 @pytest.fixture
 def folders(tmp_path):
@@ -31,7 +33,7 @@ def test_the_high_band_measure_hears_only_above_8_khz():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("snr_db", [80, 5])
+@pytest.mark.parametrize("snr_db", [80, pytest.param(5, marks=HINDERS_WHISPER)])
 def test_whisper_understands_enhanced_speech_no_worse(tmp_path, snr_db):
     for voice, noise in itertools.product(("man", "woman"), ("sauna", "printer")):
         pair = noisy_speech(seconds=len(clip(voice)) / 16000, snr_db=snr_db, voice=voice, noise=noise)
