@@ -59,6 +59,7 @@ class LossConfig(Section):
     complex: Weight = 6
     waveform_db: Weight = 0.07
     disturbance: Weight = 0.7
+    high_band: Weight = 1
 
 
 class StageConfig(Section):

@@ -22,11 +22,15 @@ class Rendering(NamedTuple):
 
 
 class EnhancementLoss(nn.Module):
+    bin_weights: Tensor
+
     def __init__(self, weights: LossConfig, signal: SignalFormat) -> None:
         super().__init__()
         self.weights = weights
         self.synthesis = Synthesis(signal)
         self.disturbance = Disturbance(self.synthesis.rate)
+        pooled = torch.arange(signal.frame_width) >= signal.whole_bins
+        self.register_buffer("bin_weights", torch.where(pooled, float(weights.high_band), 1.0))
 
     def forward(self, estimates: list[Tensor], batch: Batch) -> tuple[Tensor, list[Tensor]]:
         """Each estimate's loss; and the clean waveform followed by the estimates'."""
@@ -43,8 +47,8 @@ class EnhancementLoss(nn.Module):
     def _compare(self, estimate: Rendering, target: Rendering) -> Tensor:
         weights = self.weights
         surplus = _magnitude(estimate.frames) - _magnitude(target.frames)
-        magnitude = (surplus.square() * torch.where(surplus < 0, weights.over_suppression, 1.0)).mean()
-        complex_error = 2 * (estimate.frames - target.frames).square().mean()
+        magnitude = (surplus.square() * torch.where(surplus < 0, weights.over_suppression, 1.0) * self.bin_weights).mean()
+        complex_error = 2 * ((estimate.frames - target.frames).square() * self.bin_weights).mean()
         waveform_db = 10 * ((estimate.waveform - target.waveform).square().mean(-1) / ERROR_FLOOR + 1).log10().mean()
         disturbance: Tensor = self.disturbance(estimate.band_powers, target.band_powers).mean()
         return (

@@ -10,6 +10,8 @@ MIN_PERIODICITY = 0.8
 OVERSAMPLING = 8
 # Near the top of a soprano's range.
 HIGHEST_NOTE_HZ = 950
+# How often no words come first to show that the note is a voice.
+OPENS_WITH_THE_NOTE = 0.4
 
 
 def hold_vowel(rng: np.random.Generator, voice: Samples, rate: int) -> Samples:
@@ -38,7 +40,11 @@ def hold_vowel(rng: np.random.Generator, voice: Samples, rate: int) -> Samples:
     phase = np.cumsum(1 + vibrato + wander(0.02, 2) + wander(0.004, 60)) * OVERSAMPLING * rise
     held = np.interp(phase % len(cycle), np.arange(len(cycle)), cycle) * np.exp(wander(0.12, 4) + wander(0.03, 60))
     held *= np.linspace(1, rng.uniform(0.4, 0.9), len(held))
-    return np.concatenate([voice[:centre], held, voice[centre:]], dtype=np.float32)[: len(voice)]
+    before = voice[:centre]
+    if rng.random() < OPENS_WITH_THE_NOTE:
+        before = np.zeros(rng.integers(rate // 2), np.float32)
+        held *= (seconds / rng.uniform(0.01, 0.1)).clip(max=1)
+    return np.concatenate([before, held, voice[centre:], voice[:centre]], dtype=np.float32)[: len(voice)]
 
 
 def _with_formants_kept(cycle: Samples, rise: float) -> Samples:
