@@ -1,4 +1,4 @@
-"""Writes a test set from the speakers and noise files that the default recipe holds out of training."""
+"""Writes a test set from the speakers, noise files and rooms that a recipe holds out of training."""
 
 import argparse
 import itertools
@@ -16,7 +16,7 @@ SEED, SPEECH_RMS = 7, 0.04
 # Just over the 9.01 s that DNSMOS listens to.
 FRAMES = 910
 # Recorded speech in recorded noise, and nothing else.
-LEFT_OUT = ("reverb", "babble", "synthetic_noise", "clipping", "codec", "narrow_band", "held_vowel", "whisper")
+LEFT_OUT = ("babble", "synthetic_noise", "clipping", "codec", "narrow_band", "held_vowel", "whisper")
 
 
 def to_samples(spectra: Spectra) -> Samples:
@@ -33,11 +33,13 @@ def main() -> None:
     for name in ("speech", "noise", "output"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--snr", type=float, nargs=2, default=(0, 10), metavar="DB")
+    parser.add_argument("--rooms-of", metavar="CONFIG", help="put every talker in one of this config's rooms")
     parser.add_argument("--files", type=int, default=32)
     parser.add_argument("--full-band", action="store_true", help="48 kHz scenes with speech above 14 kHz, not 16 kHz")
     arguments = parser.parse_args()
-    config = load_config("default")
-    data = config.data.model_copy(update={**dict.fromkeys(LEFT_OUT, 0), "snr_db": arguments.snr})
+    config = load_config(arguments.rooms_of or "default")
+    changes = {**dict.fromkeys(LEFT_OUT, 0), "snr_db": arguments.snr, "reverb": float(bool(arguments.rooms_of))}
+    data = config.data.model_copy(update=changes)
     _, mixer = open_mixers(
         config.model_copy(update={"data": data}), [arguments.speech], [arguments.noise], CORPUS_CACHE
     )

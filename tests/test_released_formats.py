@@ -11,7 +11,7 @@ from dfm_stream import enhance
 from dfm_stream.model_folder import load_model
 from dfm_train.checkpoint import RESUME_FILE, load_checkpoint
 from dfm_train.config import load_config
-from dfm_train.recipe import train
+from dfm_train.recipe import Sources, train
 from support.signals import noisy_speech
 
 pytestmark = pytest.mark.parametrize(
@@ -37,5 +37,5 @@ def test_the_config_means_the_same_and_its_run_resumes(stored, corpus, tmp_path)
     steps = config.difficulty.steps + 1
     longer = config.model_copy(update={"difficulty": config.difficulty.model_copy(update={"steps": steps})})
     speech, noise, cache = map(Path, corpus[1::2])
-    train(longer, [speech], [noise], shutil.copytree(stored / "run", tmp_path / "run"), cache=cache)
+    train(longer, Sources([speech], [noise], cache), shutil.copytree(stored / "run", tmp_path / "run"))
     assert load_checkpoint(tmp_path / "run" / RESUME_FILE).groups["optimiser"]["difficulty.head.bias/step"] == steps

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from dfm_stream.backends.choose import open_backend
 from dfm_stream.errors import DfmError
-from dfm_stream.model_folder import MAX_STEPS, load_model
+from dfm_stream.flow import MAX_STEPS
+from dfm_stream.model_folder import load_model
 from dfm_stream.networks import Networks
 from dfm_stream.options import Options, block_frames, dry_share, fixed_steps, whole_rate
 from dfm_stream.pipeline import Pipeline
@@ -26,13 +27,14 @@ class Enhancer:
     """Denoises one stream. It is not thread-safe: give each stream its own.
 
     Audio is float32, float64 or int16, of shape (samples,) or (samples, channels), and comes back alike.
+    A model that expands the bandwidth can return it at a higher `output_rate`.
 
     Args:
         sample_rate: 8000 to 192000 Hz.
         device: "cpu", "cuda" or "cuda:N".
         backend: "onnxruntime" or "tensorrt".
         model: a bundled model's name, or a folder made by dfm-export.
-        steps: Euler steps for every block, or "auto" to choose by each block's difficulty.
+        steps: solver steps for every block, or "auto" to leave them to the model and each block's difficulty.
         block_ms: the audio that shares one step decision: whole hops, by default one (10 ms).
         max_attenuation_db: the most that is taken off any sound. None is no limit, and 0 is a bypass.
         whole_blocks: a promise that every chunk is a multiple of `block_samples`, which saves a block of latency.
@@ -57,9 +59,12 @@ class Enhancer:
         self.hop_samples = signal.hop_samples(self.sample_rate)
         self._block_frames = block_frames(block_ms, signal.hop_ms)
         self.block_samples = self._block_frames * self.hop_samples
+        self._upsampling = signal.upsampling(self.sample_rate)
+        #: `sample_rate`, or the multiple of it that holds the band which the model makes up.
+        self.output_rate = self.sample_rate * self._upsampling
         self._buffering = 0 if whole_blocks else self.block_samples
-        #: How late `process` returns each sample.
-        self.latency_samples = (signal.hops_per_window - 1) * self.hop_samples + self._buffering
+        #: How late `process` returns each sample, at `output_rate`.
+        self.latency_samples = ((signal.hops_per_window - 1) * self.hop_samples + self._buffering) * self._upsampling
         #: Lower it to save time when blocks run late.
         self.step_limit = MAX_STEPS
         #: Called with the steps and the speech probability of each frame that `process` finishes.
@@ -81,7 +86,7 @@ class Enhancer:
 
     @property
     def steps_used(self) -> int:
-        """Euler steps of the latest block, on its hardest channel. Digital silence takes none."""
+        """Steps of the latest block, on its hardest channel. Digital silence takes none."""
         return max((int(np.count_nonzero(solution.step_sizes[-1])) for solution in self._latest), default=0)
 
     @property
@@ -91,7 +96,7 @@ class Enhancer:
         return max((float(solution.speech_probability[-frames:].mean()) for solution in self._latest), default=0.0)
 
     def process(self, chunk: ArrayLike) -> NDArray[Any]:
-        """Any number of samples in, and as many out, `latency_samples` late."""
+        """Any duration in, and the same out, `latency_samples` late."""
         channels, layout = to_channels(chunk)
         if not self._buffering and channels.shape[1] % self.block_samples:
             raise DfmError(
@@ -108,15 +113,16 @@ class Enhancer:
         """The last `latency_samples` samples. The next chunk then starts a new stream."""
         if self._layout is None:
             return np.zeros(self.latency_samples, np.float32)
-        blocks = math.ceil(self.latency_samples / self.block_samples)
-        length = self.latency_samples if self._buffering else blocks * self.block_samples
+        length = self.latency_samples // self._upsampling
+        if not self._buffering:
+            length = math.ceil(length / self.block_samples) * self.block_samples
         tail = self._advance(np.zeros((len(self._waiting), length), np.float32))
         result = self._layout.restore(tail[:, : self.latency_samples])
         self.reset()
         return result
 
     def process_whole(self, audio: ArrayLike) -> NDArray[Any]:
-        """A whole signal, as a stream of its own: the same length, with no delay."""
+        """A whole signal, as a stream of its own: the same duration, with no delay."""
         self.reset()
         start = self.process(audio)
         return np.concatenate((start, self.flush()), dtype=start.dtype)[self.latency_samples :]
@@ -137,16 +143,15 @@ class Enhancer:
         for pipeline in self._pipelines[:channels]:
             pipeline.reset(0)
         while len(self._pipelines) < channels:
-            networks = Networks(self._model, self._backend, self._fixed_steps or self._model.max_steps)
-            self._pipelines.append(
-                Pipeline(self._model, networks, self.hop_samples, self._fixed_steps, block_frames=self._block_frames)
-            )
+            model, steps = self._model, self._fixed_steps
+            networks = Networks(model, self._backend, model.most_calls(steps))
+            self._pipelines.append(Pipeline(model, networks, self.sample_rate, steps, block_frames=self._block_frames))
         self._waiting = np.zeros((channels, 0), np.float32)
-        self._ready = np.zeros((channels, self._buffering), np.float32)
+        self._ready = np.zeros((channels, self._buffering * self._upsampling), np.float32)
 
     def _advance(self, channels: Samples) -> Samples:
-        """Enhance every block that `channels` completes, and return as many samples as it has."""
-        length = channels.shape[1]
+        """Enhance every block that `channels` completes, and return audio of its duration."""
+        length, upsampling = channels.shape[1], self._upsampling
         if length == self.block_samples and not self._waiting.size:
             # The usual live call: one block in, which takes the place of the one held back.
             clean = self._enhance(channels)
@@ -156,19 +161,19 @@ class Enhancer:
         waiting = np.concatenate((self._waiting, channels), axis=1) if self._waiting.size else channels
         whole = waiting.shape[1] // self.block_samples * self.block_samples
         held = self._ready.shape[1]
-        ready = np.empty((len(channels), held + whole), np.float32)
+        ready = np.empty((len(channels), held + whole * upsampling), np.float32)
         ready[:, :held] = self._ready
         stride = PASS_FRAMES // self._block_frames * self.block_samples
         for start in range(0, whole, stride):
             stop = min(start + stride, whole)
-            ready[:, held + start : held + stop] = self._enhance(waiting[:, start:stop])
+            ready[:, held + start * upsampling : held + stop * upsampling] = self._enhance(waiting[:, start:stop])
         # Copies, because callers reuse their buffers.
-        self._waiting, self._ready = waiting[:, whole:].copy(), ready[:, length:].copy()
-        return ready[:, :length]
+        self._waiting, self._ready = waiting[:, whole:].copy(), ready[:, length * upsampling :].copy()
+        return ready[:, : length * upsampling]
 
     def _enhance(self, blocks: Samples) -> Samples:
-        clean, owners = np.empty(blocks.shape, np.float32), one_stream(blocks.shape[1] // self.hop_samples)
-        self._latest = []
+        clean = np.empty((len(blocks), blocks.shape[1] * self._upsampling), np.float32)
+        owners, self._latest = one_stream(blocks.shape[1] // self.hop_samples), []
         for channel in range(len(blocks)):
             pipeline = self._pipelines[channel]
             clean[channel], solution = pipeline.process(owners, blocks[channel], self._dry, self.step_limit)
@@ -182,5 +187,5 @@ class Enhancer:
 
 
 def enhance(audio: ArrayLike, sample_rate: int, **options: Unpack[Options]) -> NDArray[Any]:
-    """Denoise a whole signal. The result has its type and shape, with no delay. Options are `Enhancer`'s."""
+    """Denoise a whole signal. The result has its type and duration, with no delay. Options are `Enhancer`'s."""
     return Enhancer(sample_rate, **options).process_whole(audio)

@@ -43,9 +43,12 @@ class FrameCodec:
     def encode(self, spectra: Spectra, levels: Levels) -> Frames:
         return _encode(spectra, levels, self._edges, self._compression)
 
-    def decode(self, clean: Frames, noisy: Frames, spectra: Spectra, dry: float = 0.0) -> Spectra:
-        """Change `spectra`, which `noisy` encodes, as `clean` changes `noisy`. `dry` of them stays as is."""
-        return _decode(clean, noisy, spectra, self._edges, self._compression, dry)
+    def decode(self, clean: Frames, noisy: Frames, levels: Levels, spectra: Spectra, dry: float = 0.0) -> Spectra:
+        """The spectra of `clean`, mixed with a `dry` share of the input's `spectra`, which `noisy` encodes.
+
+        A pooled band is the input's, with the gain that takes `noisy` to `clean`.
+        """
+        return _decode(clean, noisy, levels, spectra, self._edges, self._compression, dry)
 
 
 @njit(cache=True, fastmath=True)
@@ -58,7 +61,7 @@ def _power(spectrum: Spectra) -> float:
 
 @njit(cache=True)
 def _track_level(spectra: Spectra, owners: Owners, whole_bins: int, decay: float, sums_and_weights: Levels) -> Levels:
-    levels = np.ones(len(spectra))
+    levels = np.full(len(spectra), SILENCE)
     for t in range(len(spectra)):
         magnitude = math.sqrt(_power(spectra[t][FIRST_LEVEL_BIN:whole_bins]) / whole_bins)
         if magnitude > SILENCE:
@@ -89,25 +92,29 @@ def _encode(spectra: Spectra, levels: Levels, edges: NDArray[np.int64], compress
 
 @njit(cache=True, fastmath=True)
 def _decode(
-    clean: Frames, noisy: Frames, spectra: Spectra, edges: NDArray[np.int64], compression: float, dry: float
+    clean: Frames,
+    noisy: Frames,
+    levels: Levels,
+    spectra: Spectra,
+    edges: NDArray[np.int64],
+    compression: float,
+    dry: float,
 ) -> Spectra:
-    whole_bins, width = edges[0], clean.shape[2]
-    exponent = np.float32((1 / compression - 1) / 2)
-    result = np.empty_like(spectra)
+    whole_bins, bands = edges[0], len(edges) - 1
+    exponent, kept = np.float32((1 / compression - 1) / 2), np.float32(dry)
+    result = spectra * kept
     for t in range(len(spectra)):
-        source, target = spectra[t], result[t]
-        for k in range(min(width, len(source))):
-            before = complex(noisy[t, 0, k], noisy[t, 1, k])
-            mask = complex(clean[t, 0, k], clean[t, 1, k]) * before.conjugate()
-            mask *= 1 / (before.real**2 + before.imag**2 + 1e-20)
-            mask *= float(np.float32(mask.real**2 + mask.imag**2) ** exponent)
-            if k < whole_bins:
-                target[k] = source[k] * (dry + (1 - dry) * mask)
-                continue
-            band = k - whole_bins
+        source, target, scale = spectra[t], result[t], np.float32((1 - dry) * levels[t])
+        for k in range(min(whole_bins, len(source))):
+            real, imag = clean[t, 0, k], clean[t, 1, k]
+            gain = scale * (real * real + imag * imag) ** exponent
+            target[k] += np.complex64(complex(real * gain, imag * gain))
+        for band in range(bands):
+            k = whole_bins + band
+            before = noisy[t, 0, k] ** 2
+            power = min(before * (clean[t, 0, k] ** 2 + clean[t, 1, k] ** 2) / (before + 1e-20) ** 2, 1.0)
+            gain = np.float32(dry + (1 - dry) * power ** (0.5 / compression))
             # The top band's gain also serves all above it, at rates over 48 kHz.
-            stop = len(source) if k == width - 1 else min(edges[band + 1], len(source))
-            gain = np.float32(dry + (1 - dry) * min(abs(mask), 1.0))
-            for pooled in range(edges[band], stop):
+            for pooled in range(edges[band], len(source) if band == bands - 1 else min(edges[band + 1], len(source))):
                 target[pooled] = source[pooled] * gain
     return result

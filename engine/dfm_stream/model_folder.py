@@ -10,13 +10,15 @@ from typing import Any
 
 from dfm_stream.atomic import atomic_path
 from dfm_stream.errors import DfmError
+from dfm_stream.flow import MAX_STEPS, Flow
 from dfm_stream.signal_format import SignalFormat
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# What version 1 left out.
+VERSION_1 = {"flow": {}, "timed": False}
 MANIFEST = "model.json"
 BUNDLED_MODELS = Path(__file__).parent / "models"
 GRAPH_NAMES = ("encoder", "velocity")
-MAX_STEPS = 32
 MAX_TENSOR = 2**26
 
 Shape = tuple[int, ...]
@@ -43,6 +45,9 @@ class Graph:
 @dataclass(frozen=True)
 class Model:
     signal: SignalFormat
+    flow: Flow
+    # Whether the velocity net takes ζ.
+    timed: bool
     latent_width: int
     max_steps: int
     step_decay: float
@@ -53,11 +58,24 @@ class Model:
     def state_shapes(self) -> tuple[Shape, ...]:
         return (*self.encoder.state_shapes, *self.velocity.state_shapes)
 
+    @property
+    def first_call_takes_x(self) -> bool:
+        """Otherwise x is x0 and there is no ζ, which saves copies."""
+        return bool(self.flow.sigma) or self.timed
+
+    def most_steps(self, fixed_steps: int | None) -> int:
+        return fixed_steps or self.flow.steps or self.max_steps
+
+    def most_calls(self, fixed_steps: int | None) -> int:
+        return self.most_steps(fixed_steps) * self.flow.calls_per_step
+
     def save(self, folder: Path, training: list[dict[str, Any]]) -> None:
         graphs = (self.encoder, self.velocity)
         manifest = {
             "version": FORMAT_VERSION,
             "signal": asdict(self.signal),
+            "flow": asdict(self.flow),
+            "timed": self.timed,
             "latent_width": self.latent_width,
             "max_steps": self.max_steps,
             "step_decay": self.step_decay,
@@ -83,13 +101,13 @@ def load_model(name_or_path: str | PathLike[str]) -> Model:
         )
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["version"] == FORMAT_VERSION:
-            return _parse(manifest, folder)
+        if manifest["version"] in (1, FORMAT_VERSION):
+            return _parse(manifest | VERSION_1 if manifest["version"] == 1 else manifest, folder)
     except (KeyError, TypeError, ValueError, OverflowError, FileNotFoundError) as error:
         problem = f"{MANIFEST} lacks {error}" if isinstance(error, KeyError) else error
         raise DfmError(f"the model at {folder} is damaged ({problem}); export it again") from None
     raise DfmError(
-        f"the model at {folder} has format version {manifest['version']!r}, and this release reads version "
+        f"the model at {folder} has format version {manifest['version']!r}, and this release reads up to "
         f"{FORMAT_VERSION}; upgrade dfm-stream"
     )
 
@@ -109,7 +127,8 @@ def _parse(manifest: dict[str, Any], folder: Path) -> Model:
                 raise ValueError(f"{file} does not match its checksum")
     signal = SignalFormat(**{**manifest["signal"], "band_edges": tuple(map(int, manifest["signal"]["band_edges"]))})
     max_steps, step_decay = int(manifest["max_steps"]), float(manifest["step_decay"])
-    model = Model(signal, int(manifest["latent_width"]), max_steps, step_decay, *graphs)
+    flow, timed = Flow(**manifest["flow"]), bool(manifest["timed"])
+    model = Model(signal, flow, timed, int(manifest["latent_width"]), max_steps, step_decay, *graphs)
     shapes = (*model.state_shapes, (model.latent_width,))
     sizes_fit = all(min(shape) > 0 and math.prod(shape) < MAX_TENSOR for shape in shapes)
     if not (sizes_fit and 1 <= max_steps <= MAX_STEPS and 0 < step_decay < 100):

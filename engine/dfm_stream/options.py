@@ -6,7 +6,7 @@ from os import PathLike
 from typing import Literal, TypedDict
 
 from dfm_stream.errors import DfmError
-from dfm_stream.model_folder import MAX_STEPS
+from dfm_stream.flow import MAX_STEPS
 
 MIN_RATE, MAX_RATE = 8000, 192000
 MAX_BLOCK_MS = 1000

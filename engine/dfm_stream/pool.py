@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from dfm_stream.backends.choose import open_backend
 from dfm_stream.errors import DfmError
-from dfm_stream.model_folder import MAX_STEPS, load_model
+from dfm_stream.flow import MAX_STEPS
+from dfm_stream.model_folder import load_model
 from dfm_stream.options import dry_share, fixed_steps, is_count, whole_rate
 from dfm_stream.pipeline import Pipeline
 from dfm_stream.pooled_networks import PooledNetworks
@@ -53,12 +54,15 @@ class StreamPool:
         self.sample_rate, self.max_streams = whole_rate(sample_rate), int(max_streams)
         self._dry, fixed, loaded = dry_share(max_attenuation_db), fixed_steps(steps), load_model(model)
         self.block_samples = loaded.signal.hop_samples(self.sample_rate)
-        #: How late `process` returns each sample.
-        self.latency_samples = (loaded.signal.hops_per_window - 1) * self.block_samples
+        self._upsampling = loaded.signal.upsampling(self.sample_rate)
+        #: `sample_rate`, or the multiple of it that holds the band which the model makes up.
+        self.output_rate = self.sample_rate * self._upsampling
+        #: How late `process` returns each sample, at `output_rate`.
+        self.latency_samples = (loaded.signal.hops_per_window - 1) * self.block_samples * self._upsampling
         #: Lower it to save time when blocks run late.
         self.step_limit = MAX_STEPS
-        networks = PooledNetworks(loaded, open_backend(backend, device, loaded), fixed or loaded.max_steps, max_streams)
-        self._pipeline = Pipeline(loaded, networks, self.block_samples, fixed, streams=max_streams)
+        networks = PooledNetworks(loaded, open_backend(backend, device, loaded), loaded.most_calls(fixed), max_streams)
+        self._pipeline = Pipeline(loaded, networks, self.sample_rate, fixed, streams=max_streams)
         self._pipeline.warm_up(max_streams)
         self._streams: dict[Hashable, _Stream] = {}
         self._free_slots = list(reversed(range(max_streams)))
@@ -88,12 +92,12 @@ class StreamPool:
     def flush(self, key: Hashable) -> NDArray[Any]:
         """The stream's last `latency_samples` samples. It then leaves the pool."""
         stream = self._find(key)
-        (tail,) = self._advance([stream], [np.zeros(self.latency_samples, np.float32)])
+        (tail,) = self._advance([stream], [np.zeros(self.latency_samples // self._upsampling, np.float32)])
         self._free_slots.append(self._streams.pop(key).slot)
         return stream.layout.restore(tail[None])
 
     def steps_used(self, key: Hashable) -> int:
-        """Euler steps of the stream's latest block. Digital silence takes none."""
+        """Steps of the stream's latest block. Digital silence takes none."""
         return self._find(key).steps_used
 
     def speech_probability(self, key: Hashable) -> float:
@@ -126,14 +130,15 @@ class StreamPool:
 
     def _advance(self, streams: list[_Stream], chunks: list[Samples]) -> list[Samples]:
         """In rounds, each of which takes one block of every stream that has one left."""
-        results = [np.empty_like(chunk) for chunk in chunks]
+        results = [np.empty(len(chunk) * self._upsampling, np.float32) for chunk in chunks]
         active, block = list(range(len(streams))), slice(0, self.block_samples)
         while active := [i for i in active if len(chunks[i]) > block.start]:
             owners = np.array([streams[i].slot for i in active], np.intp)
             noisy = np.concatenate([chunks[i][block] for i in active])
             clean, solution = self._pipeline.process(owners, noisy, self._dry, self.step_limit)
             figures = zip(solution.steps.tolist(), solution.speech_probability.tolist(), strict=True)
+            output = slice(block.start * self._upsampling, block.stop * self._upsampling)
             for i, samples, (steps, speech) in zip(active, clean.reshape(len(active), -1), figures, strict=True):
-                results[i][block], streams[i].steps_used, streams[i].speech_probability = samples, steps, speech
+                results[i][output], streams[i].steps_used, streams[i].speech_probability = samples, steps, speech
             block = slice(block.stop, block.stop + self.block_samples)
         return results

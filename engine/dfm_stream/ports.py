@@ -40,16 +40,19 @@ class Ports:
         self._model, self._backend, self._size = model, backend, size
         self._x0, self._x, self._estimate = (allocate(2, model.signal.frame_width) for _ in range(3))
         self._z, self._carry, self._next_carry = (allocate(model.latent_width) for _ in range(3))
-        self._assessment = allocate(2)
+        self._zeta, self._assessment = allocate(1), allocate(2)
         self._to_batch = np.s_[None] if size.streams == 1 else np.s_[:, None]
         self._to_rows = np.s_[0] if size.streams == 1 else np.s_[:, 0]
 
-    def bind(self, step: int, state: State, next_state: State) -> Calls:
+    def bind(self, call: int, state: State, next_state: State) -> Calls:
         def named(prefix: str, buffers: State) -> dict[str, Buffer]:
             return {f"{prefix}_{i}": buffer for i, buffer in enumerate(buffers)}
 
         split = len(self._model.encoder.state_shapes)
-        x, carry = (self._x, self._carry) if step else (self._x0, self._z)
+        x = self._x if call or self._model.first_call_takes_x else self._x0
+        inputs = {"x": x, "x0": self._x0, "z": self._z, "carry": self._carry if call else self._z}
+        if self._model.timed:
+            inputs["zeta"] = self._zeta
         encode = self._backend.bind(
             self._model.encoder,
             self._size,
@@ -59,7 +62,7 @@ class Ports:
         estimate = self._backend.bind(
             self._model.velocity,
             self._size,
-            {"x": x, "x0": self._x0, "z": self._z, "carry": carry, **named("state", state[split:])},
+            inputs | named("state", state[split:]),
             {"estimate": self._estimate, "next_carry": self._next_carry, **named("next_state", next_state[split:])},
         )
         return encode, estimate
@@ -72,7 +75,10 @@ class Ports:
         self._x0.write(x0[self._to_batch])
         if iterate:
             self._x.write(iterate[0][self._to_batch])
-            self._carry.write(iterate[1][self._to_batch])
+            if self._model.timed:
+                self._zeta.write(iterate[1][self._to_batch])
+            if len(iterate) > 2:
+                self._carry.write(iterate[2][self._to_batch])
         calls[0]()
 
     def estimate(self, calls: Calls) -> Prediction:

@@ -1,4 +1,4 @@
-"""How many Euler steps a block gets, and their sizes: Algorithm 1 of the DFM paper.
+"""How many steps a block gets, and their sizes: Algorithm 1 of the DFM paper.
 
 ζ runs from 0 (noisy) to 1 (clean), so the sizes sum to 1. A row of sizes is padded with zeros.
 """
@@ -50,16 +50,20 @@ def uniform_sizes(frames: int, steps: int) -> StepSizes:
 
 
 @njit(cache=True)
-def step_fractions(sizes: StepSizes) -> NDArray[np.float32]:
-    """How far each step moves towards its estimate x̂1.
+def plan_calls(sizes: StepSizes, calls_per_step: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """For each frame and each call of the networks: ζ, and how far to move along x̂1 - x. Idle calls move by 0.
 
-    An Euler step of size γ along v = (x̂1 - x) / (1 - ζ) covers γ / (1 - ζ) of the way; the last covers all.
+    A move of γ along v = (x̂1 - x) / (1 - ζ) is γ / (1 - ζ) of that way. A midpoint step first moves by half its size.
     """
-    fractions = np.zeros(sizes.shape, np.float32)
+    zetas = np.zeros((len(sizes), sizes.shape[1] * calls_per_step), np.float32)
+    fractions = np.zeros_like(zetas)
     for frame in range(len(sizes)):
         remaining = 0.0
         for step in range(sizes.shape[1] - 1, -1, -1):
             remaining += sizes[frame, step]
-            if remaining > 0:
-                fractions[frame, step] = sizes[frame, step] / remaining
-    return fractions
+            part = sizes[frame, step] / calls_per_step
+            for call in range(calls_per_step if part > 0 else 0):
+                ahead = remaining - call * part
+                zetas[frame, step * calls_per_step + call] = 1 - ahead
+                fractions[frame, step * calls_per_step + call] = (call + 1) * part / ahead
+    return zetas, fractions

@@ -1,7 +1,7 @@
-"""The Euler solver: from noisy frames x0 (ζ = 0) to clean ones (ζ = 1), with its own steps for each block.
+"""Runs the flow from noisy frames x0 to clean ones, with its own steps for each block.
 
-A frame that skips a step leaves that step's state untouched. Each step so sees its own frames in order,
-whether they come one at a time or gathered from a long chunk.
+A frame that skips a call of the networks leaves that call's state untouched. Each call so sees its own frames in
+order, whether they come one at a time or gathered from a long chunk.
 """
 
 from typing import NamedTuple, Protocol
@@ -11,16 +11,18 @@ from numba import njit
 from numpy.typing import NDArray
 
 from dfm_stream.backends.interface import Array
+from dfm_stream.flow import integrate
 from dfm_stream.frames import Frames
 from dfm_stream.model_folder import Model
 from dfm_stream.ports import Prediction
-from dfm_stream.schedule import StepSizes, adaptive_sizes, step_fractions, uniform_sizes
+from dfm_stream.schedule import StepSizes, adaptive_sizes, plan_calls, uniform_sizes
+from dfm_stream.start_noise import StartNoise
 from dfm_stream.stft import Owners
 
 
 class Predictor(Protocol):
-    def predict(self, step: int, owners: Owners, x0: Frames, *iterate: Array) -> Prediction:
-        """Run one step on these frames. After the first step, `iterate` is x and the previous carry."""
+    def predict(self, call: int, owners: Owners, x0: Frames, *iterate: Array) -> Prediction:
+        """`iterate` is x, ζ and the previous carry. The first call has no carry, and none of them if x is x0."""
         ...
 
     def reset(self, stream: int) -> None: ...
@@ -44,44 +46,64 @@ class Solution(NamedTuple):
 
 
 class Solver:
-    def __init__(self, networks: Predictor, model: Model, fixed_steps: int | None, block_frames: int) -> None:
-        self._networks, self._model = networks, model
-        self._fixed_steps, self._block_frames = fixed_steps, block_frames
+    def __init__(
+        self, networks: Predictor, model: Model, fixed_steps: int | None, block_frames: int, streams: int = 1
+    ) -> None:
+        self._networks, self._model, self._flow, self._block_frames = networks, model, model.flow, block_frames
+        self._steps, self._adaptive = model.most_steps(fixed_steps), not (fixed_steps or model.flow.steps)
+        self._noise = StartNoise(model.flow.noise_scales(model.signal), streams) if model.flow.sigma else None
 
     def solve(self, owners: Owners, x0: Frames, step_limit: int) -> Solution:
         """`x0` holds whole blocks."""
         sounding, all_sounding = _find_sound(x0)
+        x = self.start(owners, x0)
         if all_sounding:
-            first = self._networks.predict(0, owners, x0)
+            first = self.predict_first(owners, x0, x)
         else:
-            first = self._predict_around_silence(owners, x0, sounding)
-        steps = min(self._fixed_steps or self._model.max_steps, step_limit)
-        adaptive, decay = self._fixed_steps is None, self._model.step_decay
-        sizes, goes_on = _plan(first.assessment, sounding, adaptive, self._block_frames, steps, decay)
-        if not goes_on:
+            first = self._predict_around_silence(owners, x0, x, sounding)
+            x = x * sounding[:, None, None]
+        steps, decay = min(self._steps, step_limit), self._model.step_decay
+        sizes, goes_on = _plan(first.assessment, sounding, self._adaptive, self._block_frames, steps, decay)
+        if not goes_on and self._flow.solver == "euler":
             return Solution(first.estimate, sizes, first.assessment[:, 1])
         speech_probability = first.assessment[:, 1].copy()
-        return Solution(self.integrate(owners, x0, first, sizes), sizes, speech_probability)
+        return Solution(self.follow(owners, x0, x, first, sizes), sizes, speech_probability)
 
-    def integrate(self, owners: Owners, x0: Frames, first: Prediction, sizes: StepSizes) -> Frames:
-        """Take the steps that follow the first prediction. A frame's last step lands on its last estimate."""
-        fractions = step_fractions(sizes)[:, :, None, None]
-        x, estimate, carry = x0, first.estimate.copy(), first.carry.copy()
-        for step in range(1, sizes.shape[1]):
-            moving = sizes[:, step].nonzero()[0]
-            if not len(moving):
-                break
-            x = x + fractions[:, step - 1] * (estimate - x)
-            rows = slice(None) if len(moving) == len(x0) else moving
-            estimate[rows], carry[rows], _ = self._networks.predict(step, owners[rows], x0[rows], x[rows], carry[rows])
-        return estimate
+    def start(self, owners: Owners, x0: Frames) -> Frames:
+        return self._flow.start(x0, self._noise(owners)) if self._noise else x0
 
-    def _predict_around_silence(self, owners: Owners, x0: Frames, sounding: NDArray[np.bool_]) -> Prediction:
+    def predict_first(self, owners: Owners, x0: Frames, x: Frames) -> Prediction:
+        if self._model.first_call_takes_x:
+            return self._networks.predict(0, owners, x0, x, np.zeros((len(x), 1), np.float32))
+        return self._networks.predict(0, owners, x0)
+
+    def follow(self, owners: Owners, x0: Frames, start: Frames, first: Prediction, sizes: StepSizes) -> Frames:
+        """Take the steps from `start`, where the `first` prediction was made."""
+        zetas, fractions = plan_calls(sizes, self._flow.calls_per_step)
+        latest, carry = first.estimate.copy(), first.carry.copy()
+
+        def estimate(call: int, x: Frames) -> Frames:
+            if call:
+                moving = fractions[:, call].nonzero()[0]
+                rows = slice(None) if len(moving) == len(x0) else moving
+                iterate = (x[rows], zetas[rows, call, None], carry[rows])
+                latest[rows], carry[rows], _ = self._networks.predict(call, owners[rows], x0[rows], *iterate)
+            return latest
+
+        calls = np.count_nonzero(fractions.any(axis=0))
+        return integrate(estimate, start, fractions.T[:calls, :, None, None], self._flow.calls_per_step)
+
+    def reset(self, stream: int) -> None:
+        self._networks.reset(stream)
+        if self._noise:
+            self._noise.reset(stream)
+
+    def _predict_around_silence(self, owners: Owners, x0: Frames, x: Frames, sounding: NDArray[np.bool_]) -> Prediction:
         """Digital silence, as from a muted microphone, needs no network."""
         widths = (self._model.latent_width, 2)
         whole = Prediction(np.zeros_like(x0), *(np.zeros((len(x0), width), np.float32) for width in widths))
         if sounding.any():
-            for rows, part in zip(whole, self._networks.predict(0, owners[sounding], x0[sounding]), strict=True):
+            for rows, part in zip(whole, self.predict_first(owners[sounding], x0[sounding], x[sounding]), strict=True):
                 rows[sounding] = part
         return whole
 

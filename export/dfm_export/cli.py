@@ -25,7 +25,7 @@ def _export(arguments: argparse.Namespace) -> None:
 
 
 main = Command("dfm-export", "Export a checkpoint as a model folder, checked against PyTorch.", _export, extra="train")
-main.add_argument("checkpoint", help="a run folder, a .safetensors file, or default for the shipped weights")
+main.add_argument("checkpoint", help="a run folder, a .safetensors file, or a bundled model's name")
 main.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
 main.add_argument("--overwrite", action="store_true", help="replace the model in FOLDER")
 main.add_argument("--tensorrt", action="store_true", help="also build TensorRT engines into the cache")

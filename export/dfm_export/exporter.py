@@ -12,6 +12,8 @@ from dfm_stream.networks import CALL_FRAMES
 from dfm_train.checkpoint import Checkpoint
 
 CHECK_SECONDS = 6
+# Past this many parameters, the check takes just long enough to use every size of call.
+LARGE_MODEL, SHORT_CHECK_SECONDS = 10_000_000, 1.5
 # On frames whose values are about 1.
 TOLERANCE = 2e-3
 
@@ -20,7 +22,9 @@ def export(checkpoint: Checkpoint, folder: Path) -> float:
     """Write the model folder, unless it disagrees with PyTorch. Returns the largest difference."""
     model = checkpoint.model()
     exported = to_onnx(model, checkpoint.config)
-    difference = largest_difference(exported, model, probe_frames(exported.signal, CHECK_SECONDS))
+    is_large = sum(parameter.numel() for parameter in model.parameters()) > LARGE_MODEL
+    frames = probe_frames(exported.signal, SHORT_CHECK_SECONDS if is_large else CHECK_SECONDS)
+    difference = largest_difference(exported, model, frames)
     if not difference <= TOLERANCE:
         raise DfmError(f"ONNX differs from PyTorch by {difference:.2g}, over {TOLERANCE:g}; nothing was written")
     exported.save(folder, checkpoint.history)

@@ -92,9 +92,11 @@ class VelocityGraph(nn.Module):
         self.part_shapes = [(part.shape[0], part.shape[3]) for part in example]
 
     def forward(self, inputs: State) -> State:
-        (x, x0, z, carry), state = inputs[:4], inputs[4:]
-        estimate, carry, state = self.velocity(x, x0, self._unpack(z), self._unpack(carry), state)
-        return estimate, pack(carry), *state
+        """A net that is timed takes ζ after the carry."""
+        x, x0, z, carry, *state = inputs
+        zeta = state.pop(0) if self.velocity.timed else None
+        estimate, carry, new_state = self.velocity(x, x0, zeta, self._unpack(z), self._unpack(carry), tuple(state))
+        return estimate, pack(carry), *new_state
 
     def _unpack(self, packed: Tensor) -> Latent:
         parts = packed.split([rows * columns for rows, columns in self.part_shapes], 2)
@@ -113,8 +115,11 @@ def to_onnx(model: DfmModel, config: Config) -> Model:
             model.set_submodule(name, OnnxLstm(module))
         elif isinstance(module, FrequencyConv):
             model.set_submodule(name, OnnxFrequencyConv(module))
+    zeta = {"zeta": torch.zeros(STREAMS, FRAMES, 1)} if model.velocity.timed else {}
     return Model(
         config.signal,
+        config.flow,
+        model.velocity.timed,
         pack(z).shape[2],
         config.difficulty.max_steps,
         config.difficulty.step_decay,
@@ -122,7 +127,7 @@ def to_onnx(model: DfmModel, config: Config) -> Model:
         _trace(
             "velocity",
             VelocityGraph(model, z),
-            {"x": x, "x0": x.clone(), "z": pack(z), "carry": pack(z)},
+            {"x": x, "x0": x.clone(), "z": pack(z), "carry": pack(z), **zeta},
             velocity_state,
             ["estimate", "next_carry"],
         ),

@@ -9,7 +9,7 @@ from dfm_stream.backends.onnx_cpu import OnnxCpu
 from dfm_stream.frames import FrameCodec, Frames
 from dfm_stream.model_folder import Model
 from dfm_stream.networks import Networks
-from dfm_stream.schedule import adaptive_sizes, step_fractions
+from dfm_stream.schedule import adaptive_sizes
 from dfm_stream.signal_format import SignalFormat
 from dfm_stream.solver import Solver
 from dfm_stream.stft import Stft, one_stream
@@ -38,18 +38,19 @@ def largest_difference(exported: Model, model: DfmModel, x0: Frames) -> float:
     difficulty = np.random.default_rng(1).random(len(x0), np.float32)
     sizes = adaptive_sizes(difficulty, 1, exported.max_steps, exported.step_decay)
 
-    frames, state = torch.from_numpy(x0)[None], initial_step_state(model, 1)
-    estimates, _ = unroll(model, frames, torch.from_numpy(step_fractions(sizes))[None], [state] * exported.max_steps)
-    assessment = torch.cat(model.difficulty.assess(model.encoder(frames, state.encoder)[0]), 2)
+    solver = Solver(Networks(exported, OnnxCpu(), exported.most_calls(exported.max_steps)), exported, None, 1)
+    x = solver.start(one_stream(len(x0)), x0)
 
-    networks = Networks(exported, OnnxCpu(), exported.max_steps)
-    solver = Solver(networks, exported, None, 1)
+    frames, origin, state = torch.from_numpy(x0)[None], torch.from_numpy(x)[None], initial_step_state(model, 1)
+    result = unroll(model, frames, origin, sizes[None], [state] * exported.most_calls(exported.max_steps)).points[-1]
+    assessment = torch.cat(model.difficulty.assess(model.encoder(origin, state.encoder)[0]), 2)
+
     differences, start, lengths = [], 0, itertools.cycle(CHUNK_FRAMES)
     while start < len(x0):
         rows = slice(start, start := start + next(lengths))
         owners = one_stream(len(x0[rows]))
-        first = networks.predict(0, owners, x0[rows])
+        first = solver.predict_first(owners, x0[rows], x[rows])
         differences.append(np.abs(first.assessment - assessment[0, rows].numpy()).max())
-        clean = solver.integrate(owners, x0[rows], first, sizes[rows])
-        differences.append(np.abs(clean - estimates[-1][0, rows].numpy()).max())
+        clean = solver.follow(owners, x0[rows], x[rows], first, sizes[rows])
+        differences.append(np.abs(clean - result[0, rows].numpy()).max())
     return float(np.max(differences))

@@ -146,13 +146,12 @@ def test_held_vowels_and_whispers_keep_their_level(voice, manner):
     assert decibels(enhance(audio, RATE)) > decibels(audio) - 3
 
 
+@pytest.mark.parametrize("seconds_of_speech", [0, 4])
 @pytest.mark.parametrize("sound", ["laugh", "song", pytest.param("sung_vowel", marks=CUTS_HIGH_NOTES)])
-def test_laughter_and_singing_keep_their_level_alone_and_after_speech(sound):
-    audio = clip(sound)
+def test_laughter_and_singing_keep_their_level(sound, seconds_of_speech):
+    audio, before = clip(sound), noisy_speech(snr_db=30)[0][: seconds_of_speech * RATE]
     audio *= 0.05 / audio.std()
-    for before in (audio[:0], noisy_speech(snr_db=30)[0]):
-        result = enhance(np.concatenate([before, audio]), RATE)[len(before) :]
-        assert decibels(result) > decibels(audio) - 3
+    assert decibels(enhance(np.concatenate([before, audio]), RATE)[len(before) :]) > decibels(audio) - 3
 
 
 @pytest.mark.slow

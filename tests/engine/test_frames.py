@@ -9,14 +9,15 @@ from dfm_stream.stft import Stft
 def encoded(rate, scale=1.0):
     spectra = Stft(rate // 100, 2)(np.random.default_rng(0).standard_normal(rate // 5, np.float32) * scale)
     codec = FrameCodec(SignalFormat())
-    return codec, spectra, codec.encode(spectra, codec.track_level(spectra))
+    levels = codec.track_level(spectra)
+    return codec, spectra, codec.encode(spectra, levels), levels
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 22000, 48000, 192000])
 @pytest.mark.parametrize("gain", [1.0, 0.1])
 def test_a_gain_on_the_frames_reaches_every_bin(rate, gain):
-    codec, spectra, frames = encoded(rate)
-    decoded = codec.decode(frames * np.float32(gain**0.3), frames, spectra)
+    codec, spectra, frames, levels = encoded(rate)
+    decoded = codec.decode(frames * np.float32(gain**0.3), frames, levels, spectra)
     np.testing.assert_allclose(decoded, spectra * gain, rtol=1e-4, atol=1e-7)
 
 

@@ -25,7 +25,10 @@ def test_a_copy_with_a_resaved_manifest_gives_the_same_result(folder):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "upgrade"),
+        ({"version": 3}, "upgrade"),
+        ({"version": 2, "timed": False, "flow": {"solver": "heun"}}, "euler or midpoint"),
+        ({"version": 2, "timed": False, "flow": {"steps": 10**9}}, "steps must be"),
+        ({"version": 2, "timed": True, "flow": {}}, "does not match"),
         ({"signal": {}}, "lacks 'band_edges'"),
         ({"signal": {"band_edges": [160, 100]}}, "must rise"),
         ({"latent_width": 7}, "does not match"),

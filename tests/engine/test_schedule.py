@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dfm_stream.schedule import adaptive_sizes, decaying_weights, step_fractions, uniform_sizes
+from dfm_stream.schedule import adaptive_sizes, decaying_weights, plan_calls, uniform_sizes
 
 
 def sizes_for(*difficulties, block=1, max_steps=5):
@@ -36,7 +36,7 @@ def test_fractions_are_euler_steps_along_the_data_prediction_velocity(difficulty
     sizes = sizes_for(difficulty)
     euler = by_fractions = 2.0
     zeta = 0.0
-    for size, fraction in zip(sizes[0][sizes[0] > 0], step_fractions(sizes)[0], strict=False):
+    for size, fraction in zip(sizes[0][sizes[0] > 0], plan_calls(sizes, 1)[1][0], strict=False):
         euler += size * (np.sin(euler) - euler) / (1 - zeta)
         zeta += size
         by_fractions += fraction * (np.sin(by_fractions) - by_fractions)
@@ -44,4 +44,6 @@ def test_fractions_are_euler_steps_along_the_data_prediction_velocity(difficulty
 
 
 def test_uniform_steps():
-    assert step_fractions(uniform_sizes(1, 4))[0] == pytest.approx([1 / 4, 1 / 3, 1 / 2, 1])
+    zetas, fractions = plan_calls(uniform_sizes(1, 4), 1)
+    assert zetas[0] == pytest.approx([0, 0.25, 0.5, 0.75])
+    assert fractions[0] == pytest.approx([1 / 4, 1 / 3, 1 / 2, 1])

@@ -42,7 +42,7 @@ def test_the_graphs_take_any_number_of_streams_and_frames(checkpoint, streams, f
     z, new_state = model.encoder(x, state)
     check(exported.encoder, {"x": x}, state, [pack(z), torch.cat(model.difficulty.assess(z), 2), *new_state])
     state = [torch.randn_like(part) / 4 for part in model.velocity.initial_state(streams)]
-    estimate, new_carry, new_state = model.velocity(x, x0, z, carry, tuple(state))
+    estimate, new_carry, new_state = model.velocity(x, x0, None, z, carry, tuple(state))
     inputs = {"x": x, "x0": x0, "z": pack(z), "carry": pack(carry)}
     check(exported.velocity, inputs, state, [estimate, pack(new_carry), *new_state])
 

@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dfm_stream.schedule import step_fractions, uniform_sizes
+from dfm_stream.flow import Flow
+from dfm_stream.schedule import uniform_sizes
 from dfm_train.checkpoint import load_checkpoint
 from dfm_train.data.batches import Batch
 from dfm_train.flow.path import point_on_path
@@ -17,9 +19,9 @@ FRAMES = torch.randn(2, 30, 2, 176, generator=torch.Generator().manual_seed(0))
 
 @torch.no_grad()
 def solve(model, x0, steps, states=None):
-    fractions = torch.from_numpy(step_fractions(uniform_sizes(x0.shape[1], steps))).expand(len(x0), -1, -1)
-    estimates, states = unroll(model, x0, fractions, states or [initial_step_state(model, len(x0))] * steps)
-    return estimates[-1], states
+    sizes = np.stack([uniform_sizes(x0.shape[1], steps)] * len(x0))
+    run = unroll(model, x0, x0, sizes, states or [initial_step_state(model, len(x0))] * steps)
+    return run.points[-1], run.states
 
 
 @given(st.integers(1, 29), st.integers(1, 3))
@@ -43,9 +45,13 @@ def test_the_flow_starts_out_as_the_discriminative_model(steps):
     torch.testing.assert_close(solve(model, FRAMES, steps)[0], expected, atol=1e-5, rtol=0)
 
 
-def test_the_path_runs_from_perturbed_noisy_to_clean():
-    points = point_on_path(torch.tensor(4.0), torch.tensor(1.0), torch.tensor([0, 0.5, 1]), 0.5, torch.tensor(2.0))
-    assert points.tolist() == [5, 3, 1]
+@pytest.mark.parametrize(
+    ("flow", "expected"),
+    [(Flow(), [5, 3, 1]), (Flow("zero", sigma=1, sigma_min=0.25), [1, 1.125, 1.25])],
+    ids=["DFM", "plain"],
+)
+def test_the_path_runs_from_its_start_to_clean(flow, expected):
+    assert point_on_path(flow, torch.tensor(4.0), torch.tensor(1.0), 1, torch.tensor([0, 0.5, 1])).tolist() == expected
 
 
 @pytest.mark.parametrize("scale", [0, 1])

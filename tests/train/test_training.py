@@ -81,6 +81,14 @@ def test_init_takes_the_shipped_weights_and_the_encoder_stays_frozen(corpus, tmp
     assert weights(tmp_path / "run")["velocity.blocks.0.time_out.weight"].any()
 
 
+def test_gradients_can_pass_through_the_steps_and_reach_the_encoder(corpus, tmp_path):
+    for gradients in ("step", "through", "encoder"):
+        recipe = config(tmp_path, {"velocity": 2}, DATA, f'gradients = "{gradients}"\nstep_counts = [2]\n')
+        assert train([recipe, *corpus, "-o", str(tmp_path / gradients), "--init"]) == 0
+    assert changed_networks(weights(tmp_path / "step"), weights(tmp_path / "through")) == {"velocity"}
+    assert changed_networks(weights("default"), weights(tmp_path / "encoder")) == {"velocity", "encoder"}
+
+
 @pytest.mark.parametrize("predicts", ["isnr", "gsnr", "zeta"])
 def test_each_predictor_learns_its_quantity(corpus, tmp_path, predicts):
     stage = f'steps = 40\nbatch = 4\nwarmup_steps = 0\nlearning_rate = 0.01\nema = 0\npredicts = "{predicts}"\n'
@@ -96,6 +104,8 @@ def test_other_weights_are_neither_misused_nor_replaced(corpus, tmp_path, capsys
     load_checkpoint("default").save(tmp_path / "weights.safetensors")
     assert train(["tiny", *corpus, "-o", str(tmp_path)]) == 1
     assert "another folder" in capsys.readouterr().err
+    assert train(["telephone", *corpus, "-o", str(tmp_path / "new")]) == 1
+    assert "--init" in capsys.readouterr().err
 
 
 def test_two_processes_train_under_torchrun(corpus, tmp_path):

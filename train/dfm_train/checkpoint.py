@@ -1,7 +1,7 @@
 """Checkpoints: safetensors files whose metadata holds the format version, the config and the progress.
 
 Tensor names start with their group. `weights` is the model to export. A checkpoint that can be
-resumed also has `live`, `average` and `optimiser`.
+resumed also has `live`, `average`, `optimiser` and any training `aids`.
 """
 
 import json
@@ -24,6 +24,10 @@ METADATA_KEY = "dfm_checkpoint"
 BUNDLED_WEIGHTS = Path(__file__).parent / "weights"
 # The files of a run folder.
 BEST_FILE, RESUME_FILE = "weights.safetensors", "resume.safetensors"
+
+
+def scores_file(stage: str) -> str:
+    return f"{stage}-scores.json"
 
 
 @dataclass

@@ -3,11 +3,21 @@
 import difflib
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from dfm_stream.errors import DfmError
+from dfm_stream.flow import MAX_STEPS, Flow
 from dfm_stream.signal_format import SignalFormat
 
 BUNDLED_CONFIGS = Path(__file__).parent / "configs"
@@ -15,7 +25,13 @@ BUNDLED_CONFIGS = Path(__file__).parent / "configs"
 Probability = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
-StepCount = Annotated[int, Field(ge=1, le=32)]
+StepCount = Annotated[int, Field(ge=1, le=MAX_STEPS)]
+Channels = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+# Sabine's formula reaches no lower in the largest room.
+Reverberation = Annotated[float, Field(ge=0.15, le=2)]
+
+# The keys of [network] that leave the encoder as it is.
+VELOCITY_NET_KEYS = {"velocity", "velocity_blocks", "ncsnpp_channels", "condition_width", "conditioning", "predicts"}
 
 
 class Section(BaseModel):
@@ -23,13 +39,32 @@ class Section(BaseModel):
 
 
 class NetworkConfig(Section):
+    encoder: Literal["bands", "dccrn"] = "bands"
     bins_per_patch: PositiveInt = 4
     patch_width: PositiveInt = 48
     bands: PositiveInt = 20
     band_width: Annotated[int, Field(ge=4)] = 64
     encoder_blocks: PositiveInt = 3
     full_band_width: PositiveInt = 128
+    dccrn_channels: Channels = (32, 64, 128, 256, 256, 256)
+    velocity: Literal["refiner", "ncsnpp"] = "refiner"
     velocity_blocks: NonNegativeInt = 1
+    ncsnpp_channels: Channels = (128, 128, 256, 256, 256, 256, 256)
+    condition_width: PositiveInt = 256
+    conditioning: Literal["state", "time", "both", "none"] = "state"
+    predicts: Literal["data", "velocity"] = "data"
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.velocity == "refiner" and (self.encoder, self.conditioning, self.predicts) != (
+            "bands",
+            "state",
+            "data",
+        ):
+            raise ValueError('another encoder, conditioning or predicts needs velocity = "ncsnpp"')
+        if self.velocity == "ncsnpp" and not self.velocity_blocks:
+            raise ValueError('velocity = "ncsnpp" needs velocity_blocks of 1 or more')
+        return self
 
 
 class DataConfig(Section):
@@ -40,6 +75,8 @@ class DataConfig(Section):
     segments_per_scene: PositiveInt = 3
     snr_db: tuple[float, float] = (-5, 22)
     rooms: PositiveInt = 96
+    t60_seconds: tuple[Reverberation, Reverberation] = (0.18, 0.6)
+    distance_metres: tuple[Positive, Positive] = (0.15, 1.0)
     reverb: Probability = 0.12
     babble: Probability = 0.12
     synthetic_noise: Probability = 0.22
@@ -52,6 +89,11 @@ class DataConfig(Section):
     held_vowel: Probability = 0.03
     whisper: Probability = 0.02
 
+    @field_validator("snr_db", "t60_seconds", "distance_metres")
+    @classmethod
+    def _lowest_first(cls, ends: tuple[float, float]) -> tuple[float, float]:
+        return min(ends), max(ends)
+
 
 class LossConfig(Section):
     magnitude: Weight = 14
@@ -60,11 +102,16 @@ class LossConfig(Section):
     waveform_db: Weight = 0.07
     disturbance: Weight = 0.7
     high_band: Weight = 1
+    log_spectrum: Weight = 0
+    contrast: Annotated[float, Field(ge=0, lt=1)] = 0
+    alignment: Weight = 0
+    teacher: str = "facebook/wav2vec2-base-960h"
 
 
 class StageConfig(Section):
     steps: NonNegativeInt = 1000
     batch: PositiveInt = 8
+    optimiser: Literal["muon", "adam"] = "muon"
     learning_rate: Positive = 2.5e-3
     weight_decay: Weight = 0.02
     warmup_steps: NonNegativeInt = 100
@@ -74,9 +121,11 @@ class StageConfig(Section):
 
 
 class VelocityConfig(StageConfig):
-    points: Literal["iterates", "path"] = "iterates"
+    points: Literal["iterates", "path", "paper"] = "iterates"
     # Iterates: each batch takes one of these step counts.
     step_counts: Annotated[tuple[StepCount, ...], Field(min_length=1)] = (2, 2, 3, 5)
+    # Iterates: gradients stay in their step, or pass through earlier ones and the encoder, or also train the encoder.
+    gradients: Literal["step", "through", "encoder"] = "step"
     # Path: the Gaussian noise at ζ = 0.
     sigma: Weight = 0.5
 
@@ -95,12 +144,22 @@ class Config(Section):
     compile: bool = False
     checkpoint_seconds: Weight = 60
     signal: SignalFormat = SignalFormat()
+    flow: Flow = Flow()
     network: NetworkConfig = NetworkConfig()
     data: DataConfig = DataConfig()
     loss: LossConfig = LossConfig()
     discriminative: StageConfig = StageConfig()
     velocity: VelocityConfig = VelocityConfig()
     difficulty: DifficultyConfig = DifficultyConfig()
+
+    @model_validator(mode="after")
+    def _sections_fit(self) -> Self:
+        refines = self.network.velocity == "refiner"
+        if self.signal.heard_bins and not (refines and self.flow.sigma and self.flow.starts_from == "noisy"):
+            raise ValueError("signal.heard_bins needs the refiner, and a flow.sigma added to the noisy frames")
+        if self.loss.alignment and not (refines and self.velocity.points != "paper"):
+            raise ValueError('loss.alignment needs the refiner, and velocity.points other than "paper"')
+        return self
 
 
 def load_config(name_or_path: str) -> Config:
@@ -132,7 +191,7 @@ def _describe(location: tuple[int | str, ...], kind: str, message: str) -> str:
     if key == "version":
         return "version must be the number 1, without quotes; for a higher one, upgrade dfm-stream"
     if kind not in ("extra_forbidden", "unexpected_keyword_argument"):
-        return f"{key}: {message}"
+        return (f"{key}: " if key else "") + message.removeprefix("Value error, ")
     defaults = Config().model_dump()
     known = [*defaults, *(f"{name}.{k}" for name, keys in defaults.items() if isinstance(keys, dict) for k in keys)]
     return f"unknown key {key}" + "".join(f" (did you mean {k}?)" for k in difflib.get_close_matches(key, known, 1))

@@ -1,4 +1,4 @@
-"""Muon on the hidden matrices and AdamW on the rest, at a rate that warms up, holds, then falls linearly."""
+"""Adam, with Muon on the hidden matrices by default, at a rate that warms up, holds, then falls linearly."""
 
 import torch
 from torch import Tensor, nn
@@ -10,10 +10,9 @@ MAX_GRADIENT_NORM = 3.0
 
 
 class Optimiser:
-    def __init__(self, model: nn.Module, settings: StageConfig) -> None:
-        self._settings = settings
-        self._parameters = {name: value for name, value in model.named_parameters() if value.requires_grad}
-        hidden = {name: value for name, value in self._parameters.items() if _is_hidden_matrix(name, value)}
+    def __init__(self, parameters: dict[str, nn.Parameter], settings: StageConfig) -> None:
+        self._settings, self._parameters, uses_muon = settings, parameters, settings.optimiser == "muon"
+        hidden = {name: value for name, value in parameters.items() if uses_muon and _is_hidden_matrix(name, value)}
         others = {name: value for name, value in self._parameters.items() if name not in hidden}
         self._groups: list[tuple[torch.optim.Optimizer, dict[str, nn.Parameter]]] = [
             (torch.optim.AdamW(others.values(), betas=(0.9, 0.98), weight_decay=0, fused=True), others)

@@ -1,14 +1,17 @@
 """Runs the three stages in order, starting afresh, from given weights, or from where a run stopped."""
 
+import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
 from dfm_stream.errors import DfmError
 from dfm_train.checkpoint import RESUME_FILE, Checkpoint, load_checkpoint
-from dfm_train.config import Config
+from dfm_train.config import VELOCITY_NET_KEYS, Config
 from dfm_train.data.dataset import load_dataset
 from dfm_train.hardware import open_hardware
 from dfm_train.networks.model import DfmModel
@@ -21,58 +24,80 @@ from dfm_train.trainer import Run, StageTrainer
 STAGES: tuple[type[Stage], ...] = (DiscriminativeStage, VelocityStage, DifficultyStage)
 
 
-def train(
-    config: Config,
-    speech: Sequence[Path],
-    noise: Sequence[Path],
-    folder: Path,
-    *,
-    cache: Path,
-    init: str | None = None,
-    device: str = "cpu",
-    workers: int = 0,
-) -> None:
+@dataclass(frozen=True)
+class Sources:
+    """Where a run gets its audio and its processing power."""
+
+    speech: Sequence[Path]
+    noise: Sequence[Path]
+    cache: Path
+    device: str = "cpu"
+    workers: int = 0
+
+
+def train(config: Config, sources: Sources, folder: Path, init: str | None = None) -> None:
+    checkpoint, stages = plan_stages(config, folder, init)
+    with open_run(config, sources, folder) as run:
+        for stage in stages:
+            StageTrainer(stage, checkpoint, run).train()
+
+
+def plan_stages(config: Config, folder: Path, init: str | None) -> tuple[Checkpoint, list[type[Stage]]]:
+    """The starting point, and the stages that are left."""
     torch.manual_seed(config.seed)
     checkpoint = _starting_point(config, folder, init)
     reached = [stage.name for stage in STAGES].index(checkpoint.progress.get("stage", STAGES[0].name))
     stages = [stage for stage in STAGES[reached:] if getattr(config, stage.name).steps]
     if not stages:
         raise DfmError("nothing to train: every stage that is left has steps = 0")
-    with open_hardware(device) as hardware:
+    return checkpoint, stages
+
+
+@contextmanager
+def open_run(config: Config, sources: Sources, folder: Path) -> Iterator[Run]:
+    corpus = (config, sources.speech, sources.noise, sources.cache)
+    with open_hardware(sources.device) as hardware:
         # The leader fills the cache first.
-        dataset = load_dataset(config, speech, noise, cache) if hardware.leads else None
+        dataset = load_dataset(*corpus) if hardware.leads else None
         hardware.gather(None)
-        run = Run(folder, dataset or load_dataset(config, speech, noise, cache), hardware, workers)
-        for stage in stages:
-            StageTrainer(stage, checkpoint, run).train()
+        yield Run(folder, dataset or load_dataset(*corpus), hardware, sources.workers)
 
 
 def _starting_point(config: Config, folder: Path, init: str | None) -> Checkpoint:
-    source = folder / RESUME_FILE if (folder / RESUME_FILE).exists() else init
-    if source is None:
-        if folder.is_dir() and any(folder.glob("*.safetensors")):
-            raise DfmError(
-                f"{folder} holds weights but no {RESUME_FILE}; choose another folder, so as not to lose them"
-            )
-        return Checkpoint(config, {"weights": DfmModel(config).state_dict()})
-    earlier = load_checkpoint(source)
-    if source == init and earlier.config.network.velocity_blocks != config.network.velocity_blocks:
-        earlier = _with_velocity_blocks(earlier, config.network.velocity_blocks)
+    if (folder / RESUME_FILE).exists():
+        return _resumed(config, folder / RESUME_FILE)
+    if init is not None:
+        return _initialised(config, init)
+    if folder.is_dir() and any(folder.glob("*.safetensors")):
+        raise DfmError(f"{folder} holds weights but no {RESUME_FILE}; choose another folder, so as not to lose them")
+    if not config.discriminative.steps:
+        raise DfmError("this config trains no encoder: pass --init to take the shipped one, or name other weights")
+    return Checkpoint(config, {"weights": DfmModel(config).state_dict()})
+
+
+def _resumed(config: Config, path: Path) -> Checkpoint:
+    earlier = load_checkpoint(path)
     if (earlier.config.network, earlier.config.signal) != (config.network, config.signal):
-        raise DfmError(f"the config's [network] and [signal] must match those of {source}")
-    if source == init:
-        return Checkpoint(config, {"weights": earlier.groups["weights"]}, earlier.history)
-    if (earlier.config.data, earlier.config.loss) != (config.data, config.loss) and earlier.progress.get("best_loss"):
+        raise DfmError(f"the config's [network] and [signal] must match those of {path}")
+    changed = any(getattr(earlier.config, name) != getattr(config, name) for name in ("data", "loss", "flow"))
+    if changed and earlier.progress.get("best_loss"):
         # Validation losses under the old settings cannot be compared with the new.
         earlier.progress["best_loss"] = math.inf
     return Checkpoint(config, earlier.groups, earlier.history, earlier.progress)
 
 
-def _with_velocity_blocks(earlier: Checkpoint, blocks: int) -> Checkpoint:
-    """The velocity net starts again; the difficulty predictor depends on the encoder alone, and is kept."""
-    network = earlier.config.network.model_copy(update={"velocity_blocks": blocks})
-    config = earlier.config.model_copy(update={"network": network})
-    model, trained = DfmModel(config), earlier.model()
-    model.adopt(trained)
-    model.difficulty = trained.difficulty
+def _initialised(config: Config, init: str) -> Checkpoint:
+    """Another kind of velocity net starts afresh. The difficulty predictor needs only the encoder, and is kept."""
+    earlier = load_checkpoint(init)
+    if _encoder_settings(earlier.config) != _encoder_settings(config):
+        raise DfmError(f"the config's [network] and [signal] must match those of {init}, except for the velocity net")
+    model = trained = earlier.model()
+    if (earlier.config.network, earlier.config.signal) != (config.network, config.signal):
+        model = DfmModel(config)
+        model.adopt(trained)
+        model.difficulty = trained.difficulty
     return Checkpoint(config, {"weights": model.state_dict()}, earlier.history)
+
+
+def _encoder_settings(config: Config) -> object:
+    return config.network.model_dump(exclude=VELOCITY_NET_KEYS), dataclasses.replace(config.signal, heard_bins=None)

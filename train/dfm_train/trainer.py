@@ -1,6 +1,7 @@
 """Trains one stage: updates, a moving average of the weights, validation, and checkpoints."""
 
 import copy
+import json
 import math
 import time
 from collections import defaultdict
@@ -14,8 +15,9 @@ from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+from dfm_stream.atomic import atomic_path
 from dfm_stream.errors import DfmError
-from dfm_train.checkpoint import BEST_FILE, RESUME_FILE, Checkpoint
+from dfm_train.checkpoint import BEST_FILE, RESUME_FILE, Checkpoint, scores_file
 from dfm_train.data.batches import Segments
 from dfm_train.data.dataset import Dataset
 from dfm_train.flow.unroll import StepState, initial_step_state
@@ -44,10 +46,11 @@ class StageTrainer:
             stage_type(checkpoint.model().train(), checkpoint.config).to(self._device) for _ in range(2)
         )
         self._settings = self._live.settings
-        self._optimiser = Optimiser(self._live.model, self._settings)
+        self._optimiser = Optimiser(self._live.trainable(), self._settings)
         if checkpoint.progress.get("stage") == stage_type.name:
             self._live.model.load_state_dict(checkpoint.groups["live"])
             self._average.model.load_state_dict(checkpoint.groups["average"])
+            self._live.aids.load_state_dict(checkpoint.groups.get("aids", {}), strict=False)
             self._optimiser.restore(checkpoint.groups.get("optimiser", {}))
         else:
             checkpoint.progress = {"stage": stage_type.name, "step": 0, "audio_hours": 0.0, "best_loss": None}
@@ -63,7 +66,7 @@ class StageTrainer:
         # All processes draw the same step counts, so that none waits for another.
         rng = np.random.default_rng(seed)
         segments = Segments(self._run.dataset.training, settings.batch, [*seed, hardware.rank])
-        fresh = [initial_step_state(self._live.model, settings.batch)] * self._live.most_steps
+        fresh = [initial_step_state(self._live.model, settings.batch)] * self._live.most_calls
         lanes: dict[int, list[StepState]] = {}
         curves = SummaryWriter(self._run.folder / "curves") if hardware.leads else None
         bar = tqdm(desc=self._live.name, initial=first_step, total=settings.steps, disable=not hardware.leads)
@@ -148,6 +151,11 @@ class StageTrainer:
             earlier = checkpoint.history if best_loss is None else checkpoint.history[:-1]
             entry = {key: self._progress[key] for key in ("stage", "step", "audio_hours")}
             checkpoint.history = [*earlier, {**entry, "validation": scores}]
+            if hardware.leads:
+                # Scene by scene, so that runs can be compared in pairs.
+                known = {name: [None if math.isnan(x) else x for x in row] for name, row in values.items()}
+                with atomic_path(self._run.folder / scores_file(self._live.name)) as partial:
+                    partial.write_text(json.dumps({name: row for name, row in known.items() if name != "loss"}))
         return scores
 
     def _save(self) -> None:
@@ -158,6 +166,7 @@ class StageTrainer:
         checkpoint.groups |= {
             "live": self._live.model.state_dict(),
             "average": self._average.model.state_dict(),
+            "aids": self._live.aids.state_dict(),
             "optimiser": self._optimiser.tensors(),
         }
         checkpoint.save(self._run.folder / RESUME_FILE)

@@ -5,6 +5,7 @@ from typing import Unpack
 import numpy as np
 from livekit import rtc
 
+from dfm_stream.agents.same_rate import same_rate_enhancer
 from dfm_stream.enhancer import Enhancer
 from dfm_stream.options import Options
 
@@ -35,7 +36,8 @@ class DfmProcessor(rtc.FrameProcessor[rtc.AudioFrame]):
         if not self._enabled:
             return frame
         if (frame.sample_rate, frame.num_channels) != (self._enhancer.sample_rate, self._channels):
-            self._enhancer, self._channels = Enhancer(frame.sample_rate, **self._options), frame.num_channels
+            self._enhancer = same_rate_enhancer(frame.sample_rate, self._options, "the stream's sample_rate")
+            self._channels = frame.num_channels
         shape = (frame.samples_per_channel, frame.num_channels)
         clean = self._enhancer.process(np.frombuffer(frame.data, np.int16, shape[0] * shape[1]).reshape(shape))
         return rtc.AudioFrame(clean.tobytes(), frame.sample_rate, shape[1], shape[0], userdata=frame.userdata)

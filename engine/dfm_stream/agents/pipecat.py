@@ -7,6 +7,7 @@ import numpy as np
 from pipecat.audio.filters.base_audio_filter import BaseAudioFilter
 from pipecat.frames.frames import FilterControlFrame, FilterEnableFrame, FilterUpdateSettingsFrame
 
+from dfm_stream.agents.same_rate import same_rate_enhancer
 from dfm_stream.enhancer import Enhancer
 from dfm_stream.options import Options
 
@@ -25,7 +26,7 @@ class DfmFilter(BaseAudioFilter):
 
     async def start(self, sample_rate: int) -> None:
         def load() -> Enhancer:
-            enhancer = Enhancer(sample_rate, **self._options)
+            enhancer = same_rate_enhancer(sample_rate, self._options, "audio_in_sample_rate")
             enhancer.warm_up(round(WARM_SECONDS * sample_rate), self._channels)
             return enhancer
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dfm_stream.backends.cuda_driver import require_gpu
+from dfm_stream.backends.cuda_driver import gpu_name
 from dfm_stream.backends.interface import Array
 from dfm_stream.errors import DfmError
 from dfm_stream.model_folder import Shape
@@ -28,10 +28,9 @@ def checked(result: tuple[Any, ...]) -> Any:
 
 class CudaDevice:
     def __init__(self, gpu: int) -> None:
-        require_gpu(gpu)
+        self.description = gpu_name(gpu)
         checked(driver.cuInit(0))
         device = checked(driver.cuDeviceGet(gpu))
-        self.description: str = checked(driver.cuDeviceGetName(256, device)).split(b"\0")[0].decode()
         self._context = checked(driver.cuDevicePrimaryCtxRetain(device))
         self.select()
         self.stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value))

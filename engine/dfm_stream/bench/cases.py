@@ -69,7 +69,7 @@ def _measure_here(case: Case, noisy: NDArray[np.float32], seconds: float, launch
     start_up_seconds, size = time.time() - launched_at, engine.block_samples
     noisy = np.resize(noisy, max(round(seconds * case.rate / size), 1) * size)
     timing = time_blocks(engine, noisy) if isinstance(engine, Enhancer) else time_pool(engine, noisy)
-    return Result(case, timing, 1000 * engine.latency_samples / case.rate, start_up_seconds, _peak_memory_mb())
+    return Result(case, timing, 1000 * engine.latency_samples / engine.output_rate, start_up_seconds, _peak_memory_mb())
 
 
 def _peak_memory_mb() -> float | None:

@@ -22,7 +22,7 @@ def add_model_options(parser: argparse.ArgumentParser, *, sweep: bool = False) -
     group.add_argument("--device", default="cpu", help="cpu or cuda[:N] (default: cpu)")
     add_swept("--backend", BACKENDS[0], choices=BACKENDS, help=f"(default: {BACKENDS[0]})")
     group.add_argument("--model", default="default", metavar="NAME|PATH", help="bundled, or made by dfm-export")
-    add_swept("--steps", "auto", type=_steps, metavar="auto|N", help="Euler steps (default: auto)")
+    add_swept("--steps", "auto", type=_steps, metavar="auto|N", help="solver steps (default: auto)")
     add_swept("--block-ms", None, type=float, metavar="MS", help="audio per step decision (default: 10)")
     group.add_argument("--max-attenuation", type=float, metavar="DB", help="remove at most this much (default: all)")
 

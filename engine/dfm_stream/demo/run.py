@@ -31,14 +31,14 @@ def run_demo(folder: Path, options: Options) -> None:
     folder = next(folder for folder in folders if not any((folder / name).exists() for name in NAMES))
     folder.mkdir(parents=True, exist_ok=True)
     before, after, spectrograms = (folder / name for name in NAMES)
-    for path, samples in ((before, noisy), (after, clean)):
+    for path, samples, own_rate in ((before, noisy, rate), (after, clean, enhancer.output_rate)):
         with path.open("xb") as file:
-            soundfile.write(file, samples, rate, format="WAV")
+            soundfile.write(file, samples, own_rate, format="WAV")
     picture.save(spectrograms)
     print(
         f"Streamed {len(noisy) / rate:.1f} s of noisy speech at {rate} Hz, in blocks of {timing.block_ms:g} ms, "
         f"on {options.get('device', 'cpu')}.\n"
-        f"  latency           {1000 * enhancer.latency_samples / rate:g} ms\n"
+        f"  latency           {1000 * enhancer.latency_samples / enhancer.output_rate:g} ms\n"
         f"  block time        p50 {timing.p50_ms:.2f} ms, p99 {timing.p99_ms:.2f} ms, max {timing.max_ms:.2f} ms\n"
         f"  real-time factor  {timing.real_time_factor:.3f}\n"
         f"  steps per block   {timing.mean_steps:.2f}\n"

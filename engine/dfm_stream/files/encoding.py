@@ -80,12 +80,13 @@ def choose_codec(source: AudioStream, container: Container, same_container: bool
 
 
 class StreamEncoder:
-    def __init__(self, output: OutputContainer, codec: str, source: AudioStream, decoder: Decoder) -> None:
-        self._output, self._decoder, self._written = output, decoder, 0
+    def __init__(self, output: OutputContainer, codec: str, source: AudioStream, decoder: Decoder, rate: int) -> None:
+        """`rate` is that of the chunks to come."""
+        self._output, self._decoder, self._rate, self._written = output, decoder, rate, 0
         encoder = av.Codec(codec, "w")
-        rates = sorted(encoder.audio_rates or [decoder.rate])
-        rate = next((rate for rate in rates if rate >= decoder.rate), rates[-1])
-        stream = output.add_stream(codec, rate, layout=decoder.layout)
+        rates = sorted(encoder.audio_rates or [rate])
+        stored_rate = next((offered for offered in rates if offered >= rate), rates[-1])
+        stream = output.add_stream(codec, stored_rate, layout=decoder.layout)
         assert isinstance(stream, AudioStream)
         formats = sorted(encoder.audio_formats or [], key=lambda sample_format: sample_format.bits)
         if codec in ("flac", "alac"):
@@ -103,9 +104,9 @@ class StreamEncoder:
     def write(self, chunk: Samples) -> None:
         decoder = self._decoder
         frame = av.AudioFrame.from_ndarray(chunk.reshape(1, -1), "flt", decoder.layout)
-        frame.sample_rate, frame.time_base = decoder.rate, Fraction(1, decoder.rate)
+        frame.sample_rate, frame.time_base = self._rate, Fraction(1, self._rate)
         # A start offset matters only beside a picture; elsewhere it is the old encoder's delay.
-        offset = round(decoder.start_seconds * decoder.rate) if len(self._output.streams) > 1 else 0
+        offset = round(decoder.start_seconds * self._rate) if len(self._output.streams) > 1 else 0
         frame.pts = offset + self._written
         self._written += len(chunk)
         self._output.mux(self._stream.encode(frame))
@@ -118,10 +119,10 @@ class StreamEncoder:
 class VorbisEncoder:
     """Through soundfile, because PyAV comes without libvorbis. It gets no file, as it ignores a full disk."""
 
-    def __init__(self, file: BinaryIO, decoder: Decoder, tags: dict[str, str]) -> None:
+    def __init__(self, file: BinaryIO, channels: int, rate: int, tags: dict[str, str]) -> None:
         self._file, self._pages = file, io.BytesIO()
         self._sound = soundfile.SoundFile(
-            self._pages, "w", decoder.rate, decoder.channels, "VORBIS", format="OGG", compression_level=0.4
+            self._pages, "w", rate, channels, "VORBIS", format="OGG", compression_level=0.4
         )
         for name, value in tags.items():
             if value and name.lower() in VORBIS_TAGS:

@@ -44,23 +44,25 @@ class Spectrogram:
 
 class Picture:
     def __init__(self, enhancer: Enhancer) -> None:
-        self._rate, self._hop = enhancer.sample_rate, enhancer.hop_samples
-        self.before, self.after, self._steps = Spectrogram(self._hop), Spectrogram(self._hop), Columns(1)
+        rates = (enhancer.sample_rate, enhancer.output_rate)
+        self._hop_seconds, self._top_khz = enhancer.hop_samples / rates[0], [rate / 2000 for rate in rates]
+        self.before, self.after = (Spectrogram(enhancer.hop_samples * rate // rates[0]) for rate in rates)
+        self._steps = Columns(1)
         enhancer.on_frames = lambda steps, _: self._steps.add(steps[:, None])
 
     def save(self, path: Path) -> None:
         from matplotlib.figure import Figure
         from matplotlib.ticker import MaxNLocator
 
-        seconds = max(self.before.power.rows, 1) * self._hop / self._rate
+        seconds = max(self.before.power.rows, 1) * self._hop_seconds
         images = [10 * np.log10(side.power.means().T + 1e-20) for side in (self.before, self.after)]
         top = max(images[0].max(), -120)
         figure = Figure((10, 6), layout="constrained")
         *panels, steps_panel = figure.subplots(3, sharex=True, height_ratios=[4, 4, 1])
-        for panel, image, title in zip(panels, images, ("before", "after"), strict=True):
-            extent = (0, seconds, 0, self._rate / 2000)
+        for panel, image, khz, title in zip(panels, images, self._top_khz, ("before", "after"), strict=True):
+            extent = (0, seconds, 0, khz)
             panel.imshow(image, "magma", origin="lower", aspect="auto", extent=extent, vmin=top - RANGE_DB, vmax=top)
-            panel.set(ylabel=f"{title} (kHz)", ylim=(0, min(self._rate / 2000, 24)))
+            panel.set(ylabel=f"{title} (kHz)", ylim=(0, min(self._top_khz[1], 24)))
         steps = self._steps.means()[:, 0]
         steps_panel.stairs(steps, np.linspace(0, seconds, len(steps) + 1), fill=True)
         steps_panel.set(xlabel="seconds", ylabel="steps", ylim=(0, max(steps.max(), 2) + 0.5))

@@ -85,10 +85,11 @@ class _Job:
                 decoder = decoders[stream.index]
                 enhancer = Enhancer(decoder.rate, **options)
                 encoder: Encoder
+                rate = enhancer.output_rate
                 if self._output:
-                    encoder = StreamEncoder(self._output, codecs[stream.index], stream, decoder)
+                    encoder = StreamEncoder(self._output, codecs[stream.index], stream, decoder, rate)
                 else:
-                    encoder = VorbisEncoder(stack.enter_context(target.open("wb")), decoder, tags)
+                    encoder = VorbisEncoder(stack.enter_context(target.open("wb")), decoder.channels, rate, tags)
                 picture = Picture(enhancer) if draws and not self._tracks else None
                 self.picture = self.picture or picture
                 self._tracks[stream.index] = Track(decoder, enhancer, encoder, picture, thread)

@@ -58,7 +58,7 @@ class Display:
     def _meters(self, status: Status) -> list[str]:
         assert status.enhancer is not None
         raw, clean = _level([block.raw for block in status.blocks]), _level([block.clean for block in status.blocks])
-        engine = status.enhancer.latency_samples / status.enhancer.sample_rate
+        engine = status.enhancer.latency_samples / status.enhancer.output_rate
         delay = status.device_seconds + engine + status.blocks[-1].queued_seconds
         limit = status.max_attenuation_db
         strength = "full strength" if limit is None else f"at most {limit:g} dB" if limit else "BYPASS"

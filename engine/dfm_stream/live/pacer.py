@@ -15,7 +15,7 @@ from dfm_stream.stft import Samples
 # All in seconds. The margin is the least slack to aim for: it grows with each gap, and shrinks slowly.
 MIN_MARGIN, MAX_MARGIN, MARGIN_STEP = 0.002, 0.03, 0.002
 # On a jittery machine, each step that the margin loses costs another gap.
-MARGIN_HALF_LIFE = 300.0
+MARGIN_HALF_LIFE = 1800.0
 WINDOW, WINDOWS_KEPT = 0.25, 3
 # A near miss makes room for the next hiccup, and is forgotten with this time constant.
 NEAR_MISS_MEMORY = 15.0

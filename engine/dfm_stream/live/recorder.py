@@ -41,9 +41,9 @@ class Recorder:
             stamp = f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
             stems = (stamp + (f"_{take}" if take else "") for take in itertools.count())
             stem = next(stem for stem in stems if not any(self._folder.glob(f"{stem}-*")))
-            for kind in ("raw", "clean"):
+            for kind, rate in (("raw", enhancer.sample_rate), ("clean", enhancer.output_rate)):
                 path = self._folder / f"{stem}-{kind}.flac"
-                self._files.append(soundfile.SoundFile(path, "x", enhancer.sample_rate, 1, "PCM_24"))
+                self._files.append(soundfile.SoundFile(path, "x", rate, 1, "PCM_24"))
             self._align = DelayRemover(enhancer.latency_samples)
         raw, clean = self._files
         raw.write(np.concatenate([block.raw for block in status.blocks]))

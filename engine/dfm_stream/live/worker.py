@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dfm_stream.enhancer import Enhancer
+from dfm_stream.flow import MAX_STEPS
 from dfm_stream.live.channel_picker import ChannelPicker
 from dfm_stream.live.pacer import Pacer
 from dfm_stream.live.ring import Ring
-from dfm_stream.model_folder import MAX_STEPS
 from dfm_stream.stft import Samples
 
 # A block that takes more than this share of its own duration is late.
@@ -36,13 +36,13 @@ class Worker:
         self._reports = reports
         self._block_seconds = enhancer.block_samples / enhancer.sample_rate
         self._pick = ChannelPicker(capture.channels, self._block_seconds)
-        self._pacer = Pacer(enhancer.sample_rate, output_rate)
+        self._pacer = Pacer(enhancer.output_rate, output_rate)
         self._hurry_seconds = 0.0
         self._shortfalls_seen: int | None = None
         self._gaps = 0
         # Compile now, before any audio waits on it.
         silence = ChannelPicker(1, 1)(np.zeros((enhancer.block_samples, 1), np.float32))
-        Pacer(enhancer.sample_rate, output_rate).pace(silence, 0)
+        Pacer(enhancer.output_rate, output_rate).pace(silence, 0)
 
     @property
     def dropouts(self) -> int:

@@ -15,7 +15,7 @@ RATE, BLOCK, TONE_HZ = 8000, 80, 200
 
 
 class PassThrough:
-    sample_rate, block_samples, steps_used, step_limit = RATE, BLOCK, 1, None
+    sample_rate, output_rate, block_samples, steps_used, step_limit = RATE, RATE, BLOCK, 1, None
 
     def process(self, block):
         return block

@@ -46,12 +46,12 @@ class Segment(NamedTuple):
 def encode_scenes(scenes: Sequence[Scene], signal: SignalFormat) -> Batch:
     rows = []
     for scene in scenes:
-        codec = FrameCodec(signal)
-        levels = codec.track_level(scene.noisy)
+        codec, heard = FrameCodec(signal), np.ascontiguousarray(scene.noisy[:, : signal.heard_bins])
+        levels = codec.track_level(heard)
         rescale = (levels * math.sqrt(signal.whole_bins) / scene.speech_level) ** signal.compression
         rows.append(
             (
-                codec.encode(scene.noisy, levels),
+                codec.encode(heard, levels),
                 codec.encode(scene.clean, levels),
                 rescale.astype(np.float32)[:, None, None],
             )

@@ -32,8 +32,8 @@ def open_mixers(
     data = config.data
     speech, held_speech = load_corpus(speech_folders, cache, data.weights).split(data.held_out, whole_folders=True)
     noise, held_noise = load_corpus(noise_folders, cache, data.weights).split(data.held_out, whole_folders=False)
-    rooms = Rooms(data.rooms, cache)
-    held_out = SceneMixer(held_speech, held_noise, rooms, data.model_copy(update=SCORABLE), config.signal)
+    rooms, held_rooms = Rooms(data, cache), Rooms(data, cache, held_out=True)
+    held_out = SceneMixer(held_speech, held_noise, held_rooms, data.model_copy(update=SCORABLE), config.signal)
     return SceneMixer(speech, noise, rooms, data, config.signal), held_out
 
 

@@ -5,6 +5,7 @@ Filters, gains and mixing act on spectra, which the model needs anyway.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +47,7 @@ class SceneMixer:
             bandwidth = WIDE_RATE / 2
         if rng.random() < 0.08:
             bandwidth = FULL_RATE / 2
-        if rng.random() < 0.3:
+        if rng.random() < 0.3 or self.signal.heard_bins:
             bandwidth = min(bandwidth, WIDE_RATE / 2)
         if rng.random() < self.config.narrow_band:
             bandwidth = rng.choice([3400, 4000, 4000, 5512, 7000, 11025, 12000])
@@ -62,6 +63,9 @@ class SceneMixer:
         for share, harm in ((self.config.clipping, damage.clip), (self.config.codec, damage.transcode)):
             if rng.random() < share:
                 self._damage(rng, scene, rate, harm)
+        if self.signal.heard_bins:
+            factor = max(int(rate / 2 / (self.signal.heard_bins * self.signal.bin_hz)), 1)
+            self._damage(rng, scene, rate, partial(damage.telephone_line, factor=factor))
         if rng.random() < self.config.level_jump:
             _jump_level(rng, scene)
         stop_band = np.float32(10 ** -rng.uniform(3, 6))
@@ -116,9 +120,11 @@ class SceneMixer:
         return np.asarray(_random_curve(rng, octaves / 9.3, 10, ripple_db) * tilt, np.float32)
 
     def _damage(self, rng: Rng, scene: Scene, rate: int, harm: Callable[[Rng, Samples, int], Samples]) -> None:
+        """`harm` may lower the rate."""
         delay = self.signal.hops_per_window - 1
         samples = OverlapAdd(self.signal.hop_samples(rate), self.signal.hops_per_window)(scene.noisy)
-        scene.noisy = self._spectra(harm(rng, samples, rate), rate)
+        harmed = harm(rng, samples, rate)
+        scene.noisy = self._spectra(harmed, rate * len(harmed) // len(samples))
         scene.clean = np.pad(scene.clean[:-delay], ((delay, 0), (0, 0)))
 
 

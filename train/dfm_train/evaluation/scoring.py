@@ -20,11 +20,12 @@ from dfm_stream.errors import DfmError
 from dfm_stream.files.decoding import read_mono
 from dfm_stream.options import Options
 from dfm_stream.stft import Samples
-from dfm_train.evaluation.measures import WIDEBAND_RATE, high_band_si_sdr, si_sdr, wideband_pesq
+from dfm_train.data.damage import decimate
+from dfm_train.evaluation.measures import WIDEBAND_RATE, high_band_si_sdr, log_spectral_distance, si_sdr, wideband_pesq
 
 # PESQ's reference code overruns its buffers on long recordings.
 MAX_SECONDS = 60
-# Takes audio and its rate. Returns the aligned result, and any figures of its own.
+# Takes audio and its rate. Returns the aligned result, at that rate or a multiple, and any figures of its own.
 Denoiser = Callable[[Samples, int], tuple[Samples, dict[str, float]]]
 # Takes the clean speech, the result and their rate.
 Measure = Callable[[Samples, Samples, int], float]
@@ -70,22 +71,31 @@ def engine(options: Options) -> Denoiser:
     return denoise
 
 
+def over_telephone(denoise: Denoiser) -> Denoiser:
+    """The denoiser gets the audio at 8 kHz."""
+
+    def run(noisy: Samples, rate: int) -> tuple[Samples, dict[str, float]]:
+        narrow = decimate(soxr.resample(noisy, rate, WIDEBAND_RATE), 2)
+        result, figures = denoise(narrow, WIDEBAND_RATE // 2)
+        return _fitted(result, WIDEBAND_RATE // 2 * len(result) // len(narrow), rate, len(noisy)), figures
+
+    return run
+
+
 def evaluate(
     denoise: Denoiser, pairs: Sequence[Pair], *, with_dnsmos: bool = True, word_errors: Measure | None = None
 ) -> dict[str, Figure]:
     values, console = defaultdict(list), Console(stderr=True)
     for pair in track(pairs, "scoring", console=console, transient=True, disable=not console.is_terminal):
-        noisy, rate = _read(pair.noisy)
-        heard, own_figures = denoise(noisy, rate)
-        scores = {}
-        if pair.clean:
-            clean, clean_rate = _read(pair.clean)
-            if (len(clean), clean_rate) != (len(noisy), rate):
-                raise DfmError(f"{pair.clean} and {pair.noisy} differ in length or rate")
+        noisy, clean, rate = read_pair(pair)
+        result, own_figures = denoise(noisy, rate)
+        heard, scores = _fitted(result, rate * len(result) // len(noisy), rate, len(noisy)), {}
+        if clean is not None:
             scores["pesq"] = wideband_pesq(clean, heard, rate)
             scores["estoi"] = stoi(clean, heard, rate, extended=True)
             scores["si_sdr"] = si_sdr(clean, heard)
             scores["si_sdr_high"] = high_band_si_sdr(clean, heard, rate)
+            scores["lsd"] = log_spectral_distance(clean, heard, rate)
             if word_errors:
                 scores["word_errors"] = word_errors(clean, heard, rate)
         if with_dnsmos:
@@ -95,6 +105,20 @@ def evaluate(
             if not math.isnan(score):
                 values[name].append(float(score))
     return {name: _summarise(scores) for name, scores in values.items()}
+
+
+def read_pair(pair: Pair) -> tuple[Samples, Samples | None, int]:
+    """The noisy and the clean samples, and their rate."""
+    noisy, rate = _read(pair.noisy)
+    clean, clean_rate = _read(pair.clean) if pair.clean else (None, rate)
+    if clean is not None and (len(clean), clean_rate) != (len(noisy), rate):
+        raise DfmError(f"{pair.clean} and {pair.noisy} differ in length or rate")
+    return noisy, clean, rate
+
+
+def _fitted(samples: Samples, rate: int, new_rate: int, length: int) -> Samples:
+    resampled = samples if rate == new_rate else soxr.resample(samples, rate, new_rate)
+    return np.pad(resampled[:length], (0, max(length - len(resampled), 0)))
 
 
 def _read(path: Path) -> tuple[Samples, int]:

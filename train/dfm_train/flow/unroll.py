@@ -1,54 +1,78 @@
-"""The Euler solver over batches of whole sequences, with gradients. The engine's solver must match it."""
+"""The solver over batches of whole sequences, with gradients. The engine's must match it."""
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from dfm_stream.flow import integrate
+from dfm_stream.schedule import StepSizes, plan_calls, uniform_sizes
 from dfm_train.networks.encoder import Latent
 from dfm_train.networks.layers import State
 from dfm_train.networks.model import DfmModel
 
 
 class StepState(NamedTuple):
-    """Each Euler step has a memory of its own, which sees only the frames that take that step."""
+    """Each call of the networks has a memory of its own, which sees only the frames that make that call."""
 
     encoder: State
     velocity: State
+
+
+class Trajectory(NamedTuple):
+    # Where each call was made, and then the result.
+    points: list[Tensor]
+    # Each frame's latest x̂1 after every call.
+    estimates: list[Tensor]
+    carry: Latent
+    states: list[StepState]
 
 
 def initial_step_state(model: DfmModel, streams: int) -> StepState:
     return StepState(model.encoder.initial_state(streams), model.velocity.initial_state(streams))
 
 
-def unroll(
-    model: DfmModel, x0: Tensor, fractions: Tensor, states: list[StepState]
-) -> tuple[list[Tensor], list[StepState]]:
-    """Each frame's latest estimate x̂1 after every step, and the new states. The last estimate is the result.
+def call_networks(
+    model: DfmModel, x: Tensor, x0: Tensor, zeta: Tensor, carry: Latent | None, state: StepState
+) -> tuple[Tensor, Latent, StepState]:
+    """x̂1, and the next call's carry. `zeta` is (stream, time, 1)."""
+    z, encoder_state = model.encoder(x, state.encoder)
+    estimate, next_carry, velocity_state = model.velocity(x, x0, zeta, z, carry or z, state.velocity)
+    return estimate, next_carry, StepState(encoder_state, velocity_state)
 
-    `fractions` is (stream, time, step), from `step_fractions`. Frames that take a step are moved to the
-    front, in order. The others run behind them as padding: their estimates are dropped, but they do
-    reach the state, which is therefore exact only for streams with no gaps.
+
+def solve_uniformly(model: DfmModel, x0: Tensor, start: Tensor, steps: int) -> Trajectory:
+    sizes = np.stack([uniform_sizes(x0.shape[1], steps)] * len(x0))
+    return unroll(model, x0, start, sizes, [initial_step_state(model, len(x0))] * steps * model.flow.calls_per_step)
+
+
+def unroll(
+    model: DfmModel, x0: Tensor, start: Tensor, sizes: StepSizes, states: list[StepState], *, through: bool = False
+) -> Trajectory:
+    """`sizes` is (stream, time, step). With `through`, gradients pass from each call to the estimates before it.
+
+    Frames that make a call are moved to the front, in order. The others run behind them as padding: their estimates
+    are dropped, but they do reach the state, which is therefore exact only for streams with no gaps.
     """
-    x, estimate, carry = x0, x0, None
-    estimates, new_states = [], []
-    for fraction, state in zip(fractions.unbind(2), states, strict=False):
-        idle = fraction == 0
-        order = idle.to(torch.uint8).argsort(dim=1, stable=True)
+    plan = plan_calls(sizes.reshape(-1, sizes.shape[2]), model.flow.calls_per_step)
+    zetas, fractions = (torch.from_numpy(part).to(x0.device).T.reshape(-1, *x0.shape[:2], 1) for part in plan)
+    points, estimates, carries, states = [], [x0], list[Latent](), list(states)
+
+    def estimate(call: int, x: Tensor) -> Tensor:
+        idle = fractions[call] == 0
+        order = idle[..., 0].to(torch.uint8).argsort(dim=1, stable=True)
         restore = order.argsort(dim=1)
-        step_x = _reorder_frames(x, order)
-        with torch.no_grad():
-            z, encoder_state = model.encoder(step_x, state.encoder)
-        step_carry = z if carry is None else _reorder_latent(carry, order)
-        step_estimate, step_carry, velocity_state = model.velocity(
-            step_x, _reorder_frames(x0, order), z, step_carry, state.velocity
-        )
-        carry = _reorder_latent(step_carry, restore)
-        estimate = torch.where(idle[..., None, None], estimate, _reorder_frames(step_estimate, restore))
-        x = x + fraction[..., None, None] * (estimate.detach() - x)
-        estimates.append(estimate)
-        new_states.append(StepState(encoder_state, velocity_state))
-    return estimates, new_states + states[len(new_states) :]
+        moved_x, moved_x0, zeta = (_reorder_frames(part, order) for part in (x, x0, zetas[call]))
+        carry = _reorder_latent(carries[-1], order) if call else None
+        moved_estimate, carry, states[call] = call_networks(model, moved_x, moved_x0, zeta, carry, states[call])
+        points.append(x)
+        carries.append(_reorder_latent(carry, restore))
+        estimates.append(torch.where(idle[..., None], estimates[-1], _reorder_frames(moved_estimate, restore)))
+        return estimates[-1] if through else estimates[-1].detach()
+
+    result = integrate(estimate, start, fractions[..., None].unbind(), model.flow.calls_per_step)
+    return Trajectory([*points, result], estimates[1:], carries[-1], states)
 
 
 def _flat_index(order: Tensor, time_stride: int, stream_stride: int) -> Tensor:

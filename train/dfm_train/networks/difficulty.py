@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dfm_train.config import NetworkConfig
 from dfm_train.networks.encoder import Latent
 from dfm_train.networks.layers import flatten_frequency
 
@@ -14,11 +13,11 @@ PER_BAND, HIDDEN = 8, 32
 class DifficultyPredictor(nn.Module):
     scale: Tensor
 
-    def __init__(self, config: NetworkConfig) -> None:
+    def __init__(self, bands: int, band_width: int) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(config.band_width)
-        self.squeeze = nn.Linear(config.band_width, PER_BAND)
-        self.hidden = nn.Linear(config.bands * PER_BAND, HIDDEN)
+        self.norm = nn.LayerNorm(band_width)
+        self.squeeze = nn.Linear(band_width, PER_BAND)
+        self.hidden = nn.Linear(bands * PER_BAND, HIDDEN)
         self.head = nn.Linear(HIDDEN, 2)
         # Zero until calibrated, so that a model without this stage takes one step.
         self.register_buffer("scale", torch.zeros(()))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dfm_stream.errors import DfmError
 from dfm_train.config import NetworkConfig
 from dfm_train.networks.layers import (
     BandBlock,
@@ -46,7 +47,12 @@ class Encoder(nn.Module):
     def __init__(self, config: NetworkConfig, frame_width: int) -> None:
         super().__init__()
         self.frame_width, self.bins_per_patch = frame_width, config.bins_per_patch
-        patches = frame_width // config.bins_per_patch
+        self.band_shape = (config.bands, config.band_width)
+        patches, left_over = divmod(frame_width, config.bins_per_patch)
+        if left_over or config.bands > patches:
+            raise DfmError(
+                f"network.bins_per_patch must divide the {frame_width} bins into at least network.bands parts"
+            )
         self.embed = nn.Linear(FEATURES_PER_BIN * config.bins_per_patch, config.patch_width, bias=False)
         self.patch_position = nn.Parameter(torch.zeros(patches, 1, 1, config.patch_width))
         self.conv = FrequencyConv(config.patch_width)

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from dfm_stream.schedule import adaptive_sizes
 from dfm_train.data.batches import Batch
-from dfm_train.flow.path import point_on_path
+from dfm_train.flow.snr import normalised_snr
 from dfm_train.flow.unroll import StepState
 from dfm_train.networks.encoder import Latent
 from dfm_train.stages.stage import Stage
@@ -28,12 +28,12 @@ class DifficultyStage(Stage):
         self, batch: Batch, states: list[StepState], rng: np.random.Generator
     ) -> tuple[Tensor, list[StepState]]:
         x, nearness, speech = self._example(batch, torch.from_numpy(rng.random(len(batch.noisy), np.float32)))
-        z, state = self.model.encoder(x, states[0].encoder)
+        z, state = self.model.encoder(self.start(x, rng), states[0].encoder)
         return _loss(self.model.difficulty(z), nearness, speech), [states[0]._replace(encoder=state)]
 
     def score(self, batch: Batch) -> dict[str, Tensor]:
         x, nearness, speech = self._example(batch, torch.linspace(0, 1, len(batch.noisy)))
-        logits = self.model.difficulty(self._encode(x))
+        logits = self.model.difficulty(self.encode_start(x))
         predicted = logits[..., 0].sigmoid()
         return {
             "loss": _loss(logits, nearness, speech),
@@ -47,7 +47,9 @@ class DifficultyStage(Stage):
         predictor, settings = self.model.difficulty, self.config.difficulty
         predictor.scale.fill_(1)
         unscaled = (
-            torch.cat([predictor.assess(self._encode(batch.noisy))[0].flatten() for batch in validation]).cpu().numpy()
+            torch.cat([predictor.assess(self.encode_start(batch.noisy))[0].flatten() for batch in validation])
+            .cpu()
+            .numpy()
         )
 
         def mean_steps(scale: float) -> float:
@@ -56,26 +58,30 @@ class DifficultyStage(Stage):
 
         predictor.scale.fill_(SCALES[bisect.bisect_right(SCALES, settings.mean_steps, key=mean_steps) - 1])
 
-    def _encode(self, x: Tensor) -> Latent:
+    def encode_start(self, x0: Tensor) -> Latent:
+        """What the predictor sees in the engine."""
+        x = self.start(x0, np.random.default_rng(0))
         z: Latent = self.model.encoder(x, self.model.encoder.initial_state(len(x)))[0]
         return z
+
+    def frame_powers(self, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Of the clean speech, and of what `x` has besides it."""
+        heard, clean = (self.loss.synthesis.spectra(part * batch.to_speech_level) for part in (x, batch.clean))
+        return clean.abs().square().mean(-1) + 1e-12, (heard - clean).abs().square().mean(-1) + 1e-12
 
     def _example(self, batch: Batch, zeta: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The encoder's input, and each frame's nearness to clean and speech presence.
 
-        iSNR is learned on x0, where it is used. There gSNR is the same and ζ is always 0, so those two are learned
-        at each stream's `zeta` on the path.
+        The input is at each stream's `zeta` on the path's mean. iSNR means something at ζ = 0, where it is used, so
+        half of its streams stay there.
         """
-        noisy, clean = (self.loss.synthesis.spectra(x * batch.to_speech_level) for x in (batch.noisy, batch.clean))
-        speech_power, noise_power = (x.abs().square().mean(-1) + 1e-12 for x in (clean, noisy - clean))
-        # The paper's eq. 14.
-        snr = ((10 * (speech_power / noise_power).log10() + 10) / 70).clamp(0, 1)
-        speech, predicts = (speech_power > SPEECH_POWER).float(), self.config.difficulty.predicts
+        predicts, zeta = self.config.difficulty.predicts, zeta.to(batch.noisy.device)[:, None]
         if predicts == "isnr":
-            return batch.noisy, snr, speech
-        zeta = zeta.to(snr.device)[:, None]
-        x = point_on_path(batch.noisy, batch.clean, zeta[..., None, None], 0, snr.new_zeros(()))
-        return x, zeta.expand_as(snr) if predicts == "zeta" else snr, speech
+            zeta = (2 * zeta - 1).clamp(min=0)
+        x = batch.noisy.lerp(batch.clean, zeta[..., None, None])
+        speech_power, noise_power = self.frame_powers(x if predicts == "isnr" else batch.noisy, batch)
+        snr = normalised_snr(speech_power, noise_power)
+        return x, zeta.expand_as(snr) if predicts == "zeta" else snr, (speech_power > SPEECH_POWER).float()
 
 
 def _loss(logits: Tensor, nearness: Tensor, speech: Tensor) -> Tensor:

@@ -17,21 +17,39 @@ from dfm_train.networks.model import DfmModel
 
 class Stage(nn.Module, ABC):
     name: ClassVar[str]
-    # The model's networks that learn in this stage. The rest are frozen.
-    learners: ClassVar[tuple[str, ...]]
+    noise_scales: Tensor
 
     def __init__(self, model: DfmModel, config: Config) -> None:
         super().__init__()
         self.model, self.config = model, config
         self.settings: StageConfig = getattr(config, self.name)
         self.loss = EnhancementLoss(config.loss, config.signal)
+        # Layers that only training needs.
+        self.aids = nn.ModuleDict()
+        self.register_buffer("noise_scales", torch.from_numpy(config.flow.noise_scales(config.signal)))
         for name, network in model.named_children():
             network.requires_grad_(name in self.learners)
 
     @property
-    def most_steps(self) -> int:
+    @abstractmethod
+    def learners(self) -> tuple[str, ...]:
+        """The model's networks that learn in this stage. The rest are frozen."""
+
+    @property
+    def most_calls(self) -> int:
         """How many step states `forward` needs."""
         return 1
+
+    def trainable(self) -> dict[str, nn.Parameter]:
+        named = (*self.model.named_parameters(), *self.aids.named_parameters())
+        return {name: parameter for name, parameter in named if parameter.requires_grad}
+
+    def draw_noise(self, frames: Tensor, rng: np.random.Generator) -> Tensor:
+        """The flow's σ ε."""
+        return torch.from_numpy(rng.standard_normal(frames.shape, np.float32)).to(frames.device) * self.noise_scales
+
+    def start(self, x0: Tensor, rng: np.random.Generator) -> Tensor:
+        return self.config.flow.start(x0, self.draw_noise(x0, rng)) if self.config.flow.sigma else x0
 
     @abstractmethod
     def forward(
