@@ -131,7 +131,8 @@ class StreamPool:
     def _advance(self, streams: list[_Stream], chunks: list[Samples]) -> list[Samples]:
         """In rounds, each of which takes one block of every stream that has one left."""
         results = [np.empty(len(chunk) * self._upsampling, np.float32) for chunk in chunks]
-        active, block = list(range(len(streams))), slice(0, self.block_samples)
+        # In a fixed order, the same streams stay in the same batches.
+        active, block = sorted(range(len(streams)), key=lambda i: streams[i].slot), slice(0, self.block_samples)
         while active := [i for i in active if len(chunks[i]) > block.start]:
             owners = np.array([streams[i].slot for i in active], np.intp)
             noisy = np.concatenate([chunks[i][block] for i in active])

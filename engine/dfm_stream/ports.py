@@ -1,6 +1,6 @@
 """One pass through the encoder and the velocity net, at a fixed call size, on any back end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,10 +23,6 @@ class Prediction(NamedTuple):
     carry: Array
     # Difficulty and speech probability.
     assessment: Array
-
-
-def allocate_state(model: Model, backend: Backend[Any], streams: int) -> State:
-    return [backend.allocate((streams, *shape)) for shape in model.state_shapes]
 
 
 class Ports:
@@ -87,18 +83,23 @@ class Ports:
         return Prediction(self._estimate.read()[rows], self._next_carry.read()[rows], self._assessment.read()[rows])
 
 
-def in_pieces(lengths: Sequence[int], predict: Callable[..., Prediction], *inputs: Any) -> Prediction:
-    """Make up any number of rows from calls of these lengths, which fall to 1."""
+def pieces(lengths: Sequence[int], count: int) -> Iterator[slice]:
+    """Make up `count` rows from pieces of these lengths, which fall to 1."""
+    start = 0
+    for length in lengths:
+        while count - start >= length:
+            yield slice(start, start := start + length)
+
+
+def in_pieces(lengths: Sequence[int], predict: Callable[..., Prediction], *inputs: Array) -> Prediction:
     count = len(inputs[0])
     if count in lengths:
         return predict(*inputs)
-    whole, start = None, 0
-    for length in lengths:
-        while count - start >= length:
-            rows = slice(start, start := start + length)
-            piece = predict(*(column[rows] for column in inputs))
-            whole = whole or Prediction(*(np.empty((count, *part.shape[1:]), np.float32) for part in piece))
-            for target, part in zip(whole, piece, strict=True):
-                target[rows] = part
+    whole = None
+    for rows in pieces(lengths, count):
+        piece = predict(*(column[rows] for column in inputs))
+        whole = whole or Prediction(*(np.empty((count, *part.shape[1:]), np.float32) for part in piece))
+        for target, part in zip(whole, piece, strict=True):
+            target[rows] = part
     assert whole is not None
     return whole

@@ -28,7 +28,7 @@ class Predictor(Protocol):
     def reset(self, stream: int) -> None: ...
 
     def warm_up(self, most_frames: int) -> None:
-        """Load, bind and run now all that passes of up to `most_frames` frames can need. The state is then stale."""
+        """Load and run now what passes of up to `most_frames` frames can need. The state is then stale."""
         ...
 
 

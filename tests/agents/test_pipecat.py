@@ -3,7 +3,7 @@ import asyncio
 import numpy as np
 import pytest
 
-from dfm_stream import Enhancer
+from dfm_stream import DfmError, Enhancer
 from support.signals import noisy_speech
 
 pytest.importorskip("pipecat")
@@ -58,3 +58,8 @@ def test_control_frames_change_the_strength_and_keep_the_delay(control, limit):
         return await denoiser.filter(stereo.tobytes())
 
     assert asyncio.run(converse()) == Enhancer(16000, max_attenuation_db=limit).process(stereo).tobytes()
+
+
+def test_a_model_that_would_raise_the_rate_says_which_to_set():
+    with pytest.raises(DfmError, match="audio_in_sample_rate to 16000"):
+        asyncio.run(DfmFilter(model="telephone").start(8000))

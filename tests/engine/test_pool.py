@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dfm_stream import DfmError, Enhancer, StreamPool, enhance
+from dfm_stream.backends.onnx_cpu import HostBuffer
 from support.signals import noisy_speech
 
 RATE, HOP = 16000, 160
@@ -58,6 +59,21 @@ def test_each_stream_has_its_own_steps_and_speech_probability(eager_model):
             steps[key].add(pool.steps_used(key))
     assert steps["silent"] == {0}
     assert len(steps["hard"]) > 1
+
+
+def test_state_is_not_copied_while_the_same_streams_go_on_in_any_order(monkeypatch):
+    pool, keys = StreamPool(RATE, 12, steps=2), np.arange(12)
+    pool.process(dict.fromkeys(keys, NOISY[:HOP]))
+    written, write = [], HostBuffer.write
+    monkeypatch.setattr(HostBuffer, "write", lambda buffer, values: written.append(write(buffer, values)))
+
+    def writes(keys):
+        written.clear()
+        pool.process(dict.fromkeys(keys, NOISY[:HOP]))
+        return len(written)
+
+    # Three batches, each with x0 for the first step, and x0, x and the carry for the second.
+    assert writes(keys[::-1]) == 3 * 4 < writes(keys[1:])
 
 
 def test_types_and_shapes_are_kept_and_a_broken_stream_harms_no_other():

@@ -20,9 +20,10 @@ def checkpoint():
     return load_checkpoint("default")
 
 
-def test_the_shipped_onnx_matches_the_shipped_weights_over_60_s_of_varying_steps(checkpoint):
-    exported = load_model("default")
-    assert largest_difference(exported, checkpoint.model(), probe_frames(exported.signal, 60)) < 1e-3
+@pytest.mark.parametrize(("name", "seconds"), [("default", 60), ("telephone", 3)])
+def test_the_shipped_onnx_matches_the_shipped_weights_over_varying_steps(name, seconds):
+    exported = load_model(name)
+    assert largest_difference(exported, load_checkpoint(name).model(), probe_frames(exported.signal, seconds)) < 1e-3
 
 
 @pytest.mark.parametrize(("streams", "frames"), [(1, 1), (4, 13)])

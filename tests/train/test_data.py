@@ -5,6 +5,7 @@ import pytest
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
+from pyroomacoustics.experimental import measure_rt60
 
 from dfm_stream import DfmError
 from dfm_train.config import Config, DataConfig
@@ -12,6 +13,7 @@ from dfm_train.data import damage
 from dfm_train.data.batches import encode_scenes
 from dfm_train.data.corpus import load_corpus
 from dfm_train.data.dataset import load_dataset
+from dfm_train.data.rooms import Rooms
 from support.signals import clip, decibels
 
 EVENTS = (
@@ -64,6 +66,18 @@ def test_codecs_damage_the_sound_but_keep_its_timing_and_level(monkeypatch, code
     voice = clip("woman", rate, seconds=2) * 100
     coded = damage.transcode(np.random.default_rng(0), voice, rate)
     assert -45 < decibels(coded - voice) - decibels(voice) < -6
+
+
+def test_rooms_ring_as_long_as_configured_and_held_out_ones_are_new(tmp_path):
+    click = np.eye(1, 16000, dtype=np.float32)[0]
+
+    def response(t60, **split):
+        rooms = Rooms(DataConfig(rooms=1, t60_seconds=(t60, t60), distance_metres=(2, 2)), tmp_path, **split)
+        return rooms.reverberate(np.random.default_rng(0), click, 16000)[0]
+
+    for t60 in (0.3, 1.0):
+        assert measure_rt60(response(t60), 16000, 20) == pytest.approx(t60, rel=0.3)
+    assert not np.allclose(response(0.3), response(0.3, held_out=True), atol=0.01)
 
 
 def test_held_out_speakers_are_never_trained_on(corpus):

@@ -16,7 +16,7 @@ def test_bundled_configs_build_a_model_however_they_are_saved(name, tmp_path):
     copy.write_text((BUNDLED_CONFIGS / f"{name}.toml").read_text(), encoding="utf-8-sig", newline="\r\n")
     config = load_config(str(copy))
     assert config == load_config(name)
-    assert len(DfmModel(config).encoder.blocks) == config.network.encoder_blocks + 1
+    assert DfmModel(config).encoder.initial_state(1)
 
 
 def test_the_default_config_is_the_shipped_weights_recipe():
@@ -27,6 +27,10 @@ def test_the_default_config_is_the_shipped_weights_recipe():
     assert sum(first_stage) == recipe.discriminative.steps
 
 
+def test_the_telephone_config_is_the_shipped_weights_recipe():
+    assert load_checkpoint("telephone").config == load_config("telephone")
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -35,6 +39,10 @@ def test_the_default_config_is_the_shipped_weights_recipe():
         (b"[signal]\ncompression = 3", "compression must be"),
         (b"[discriminative]\nlearning_rate = -1", "discriminative.learning_rate"),
         (b"[data]\nreverb = nan", "data.reverb"),
+        (b'[flow]\nsolver = "heun"', "flow.solver"),
+        (b'[flow]\nstarts_from = "zero"', "sigma above 0"),
+        (b'[network]\nconditioning = "time"', 'needs velocity = "ncsnpp"'),
+        (b"[signal]\nheard_bins = 80", "flow.sigma"),
         (b"version = 2", "upgrade"),
         (b"seed = 0,5", "line 1"),
         ("seed = 1".encode("utf-16"), "UTF-8"),

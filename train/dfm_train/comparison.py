@@ -26,7 +26,7 @@ Scores = dict[str, NDArray[np.float64]]
 def compare(config: Config, sources: Sources, folder: Path, init: str | None) -> str | None:
     """Every run shares one encoder, and sees the same scenes. The table goes to the leading process alone."""
     if config.network.velocity != "ncsnpp" or not config.velocity.steps:
-        raise DfmError('--compare needs network.velocity = "ncsnpp" and velocity steps, as the baselines config has')
+        raise DfmError('--compare needs network.velocity = "ncsnpp" and velocity steps, as in paper-narrow')
     if not (init or config.discriminative.steps):
         raise DfmError("--compare needs an encoder: pass --init, or give the discriminative stage some steps")
     with open_run(config, sources, folder) as run:

@@ -19,6 +19,8 @@ class CallSize(NamedTuple):
 
 
 ONE_FRAME = CallSize(1, 1)
+CPU_BATCH_SIZES = (32, 8, 3, 1)
+GPU_BATCH_SIZES = (512, 128, *CPU_BATCH_SIZES)
 
 
 class Buffer(Protocol):
@@ -35,6 +37,9 @@ OwnBuffer = TypeVar("OwnBuffer", bound=Buffer)
 
 
 class Backend(Protocol[OwnBuffer]):
+    # A pool runs the graphs at these fixed numbers of streams, which fall to 1.
+    batch_sizes: tuple[int, ...]
+
     def allocate(self, shape: Shape) -> OwnBuffer: ...
 
     def bind(

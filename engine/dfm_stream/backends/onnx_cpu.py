@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 import numpy as np
 import onnxruntime
 
-from dfm_stream.backends.interface import ONE_FRAME, Array, CallSize
+from dfm_stream.backends.interface import CPU_BATCH_SIZES, ONE_FRAME, Array, CallSize
 from dfm_stream.backends.onnx_session import bind_values, fastest_form, session_options
 from dfm_stream.model_folder import Graph, Shape
 
@@ -24,6 +24,8 @@ class HostBuffer:
 
 
 class OnnxCpu:
+    batch_sizes: tuple[int, ...] = CPU_BATCH_SIZES
+
     def allocate(self, shape: Shape) -> HostBuffer:
         return HostBuffer(shape)
 

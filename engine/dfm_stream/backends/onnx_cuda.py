@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime
 
 from dfm_stream.backends.cuda_driver import NO_GPU_ADVICE, require_gpu
-from dfm_stream.backends.interface import ONE_FRAME, Array, CallSize
+from dfm_stream.backends.interface import GPU_BATCH_SIZES, ONE_FRAME, Array, CallSize
 from dfm_stream.backends.onnx_session import bind_values, fastest_form, session_options
 from dfm_stream.errors import DfmError
 from dfm_stream.model_folder import Graph, Shape
@@ -33,6 +33,8 @@ class DeviceBuffer:
 
 
 class OnnxCuda:
+    batch_sizes: tuple[int, ...] = GPU_BATCH_SIZES
+
     def __init__(self, gpu: int, graph: Graph) -> None:
         """Loads `graph` at once, so that a broken set-up is reported before anything is allocated."""
         _require_gpu_build()

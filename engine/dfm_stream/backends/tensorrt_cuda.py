@@ -4,13 +4,15 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from dfm_stream.backends.cuda_runtime import CudaBuffer, CudaDevice
-from dfm_stream.backends.interface import CallSize
+from dfm_stream.backends.interface import GPU_BATCH_SIZES, CallSize
 from dfm_stream.backends.tensorrt_engines import engine_file, import_tensorrt, tensorrt_logger
 from dfm_stream.errors import DfmError
 from dfm_stream.model_folder import Graph, Shape
 
 
 class TensorRt:
+    batch_sizes: tuple[int, ...] = GPU_BATCH_SIZES
+
     def __init__(self, gpu: int) -> None:
         self._gpu, self._device = gpu, CudaDevice(gpu)
         self._runtime = import_tensorrt().Runtime(tensorrt_logger())

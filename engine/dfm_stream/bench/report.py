@@ -1,7 +1,6 @@
 """A sweep's results as a table, as JSON rows and as a picture."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +34,7 @@ COSTS = (
 
 
 def as_row(result: Result) -> dict[str, Any]:
-    case, timing = result.case, asdict(result.timing)
+    case, timing = result.case, dict(vars(result.timing))
     del timing["milliseconds"]
     stages = {f"{stage}_ms": spent for stage, spent in timing.pop("stage_ms").items()}
     return {

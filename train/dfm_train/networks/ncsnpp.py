@@ -18,8 +18,8 @@ from dfm_train.networks.layers import State, flatten_frequency, zeroed
 ATTENTION_BINS = 16
 FIR = (1, 3, 3, 1)
 TIME_FREQUENCIES = 16
-# The real and imaginary parts of x and x0 go in. Out come two parts to add, and a gain each for x0 and x.
-SIGNAL_CHANNELS = 4
+# In go the two parts and the magnitude of x and of x0. Out come two parts to add, and a gain each for x0 and x.
+INPUT_CHANNELS, OUTPUT_CHANNELS = 6, 4
 
 
 class Resample(nn.Module):
@@ -88,7 +88,7 @@ class Level(nn.Module):
         if coarser:
             self.enter = ResBlock(bins, width, width, condition_width, bins // 2)
             self.halve, self.double_bins = Resample(bins, bins // 2), Resample(bins // 2, bins)
-            self.input_skip = nn.Linear(SIGNAL_CHANNELS, width)
+            self.input_skip = nn.Linear(INPUT_CHANNELS, width)
             self.inner = Level(bins // 2, width, tuple(coarser), blocks, condition_width)
             self.leave = ResBlock(bins // 2, coarser[0], coarser[0], condition_width, bins)
         else:
@@ -100,7 +100,7 @@ class Level(nn.Module):
             for below, skip in zip(rising, reversed(widths), strict=True)
         )
         self.up_attention, self.head_norm = attention(), _norm(width)
-        self.head = CausalConv(bins, width, SIGNAL_CHANNELS)
+        self.head = CausalConv(bins, width, OUTPUT_CHANNELS)
         zeroed(self.head.taps)
 
     def forward(self, x: Tensor, signals: Tensor, condition: Tensor | None, memory: Memory) -> tuple[Tensor, Tensor]:
@@ -142,7 +142,8 @@ class Ncsnpp(nn.Module):
             self.from_time = nn.Sequential(nn.Linear(2 * TIME_FREQUENCIES, width), nn.SiLU(), nn.Linear(width, width))
         self.register_buffer("frequencies", torch.logspace(0, 1.5, TIME_FREQUENCIES), False)
         self.timed = self.predicts_velocity or self.from_time is not None
-        self.embed = CausalConv(frame_width, SIGNAL_CHANNELS, channels[0])
+        self.embed = CausalConv(frame_width, INPUT_CHANNELS, channels[0])
+        self.position = nn.Parameter(torch.zeros(1, frame_width, channels[0]))
         self.levels = Level(frame_width, channels[0], channels, config.velocity_blocks, width)
         assign_slots(self)
 
@@ -153,8 +154,9 @@ class Ncsnpp(nn.Module):
         self, x: Tensor, x0: Tensor, zeta: Tensor, z: Latent, carry: Latent, state: State
     ) -> tuple[Tensor, Latent, State]:
         """As `Refiner.forward`, but it carries nothing from step to step."""
-        memory, signals = list(state), torch.cat([x, x0], 2).transpose(2, 3)
-        _, output = self.levels(self.embed(signals, memory), signals, self._condition(zeta, z), memory)
+        magnitudes = [(part.square().sum(2, keepdim=True) + 1e-6).sqrt() for part in (x, x0)]
+        memory, signals = list(state), torch.cat([x, x0, *magnitudes], 2).transpose(2, 3)
+        _, output = self.levels(self.embed(signals, memory) + self.position, signals, self._condition(zeta, z), memory)
         added, x0_gain, x_gain = output.float().transpose(2, 3).split([2, 1, 1], 2)
         change = added + x0_gain * x0 + x_gain * (x - x0)
         estimate = x + (1 - zeta[..., None]) * (x0 - x + change) if self.predicts_velocity else x0 + change
