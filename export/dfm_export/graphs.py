@@ -136,7 +136,8 @@ def to_onnx(model: DfmModel, config: Config) -> Model:
 
 def _trace(name: str, module: nn.Module, inputs: dict[str, Tensor], state: State, outputs: Sequence[str]) -> Graph:
     streams, frames = torch.export.Dim("streams"), torch.export.Dim("frames")
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for chatty in ("torch.onnx", "onnxscript"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             module.eval(),

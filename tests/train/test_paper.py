@@ -1,6 +1,7 @@
 """The paper's networks, its baselines and plain flow matching, from config to engine."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +12,12 @@ from dfm_stream import Enhancer, StreamPool, enhance
 from dfm_train.checkpoint import Checkpoint, load_checkpoint
 from dfm_train.cli import main as train
 from dfm_train.config import Config, load_config
+from dfm_train.data.batches import mix_batch
+from dfm_train.data.dataset import load_dataset
+from dfm_train.flow.unroll import initial_step_state
 from dfm_train.networks.model import DfmModel
+from dfm_train.stages.discriminative import DiscriminativeStage
+from dfm_train.stages.velocity import VelocityStage
 from support.commands import run
 from support.signals import in_chunks, noisy_speech
 
@@ -121,13 +127,22 @@ def test_plain_flow_matching_with_the_midpoint_solver_exports_and_streams_exactl
     np.testing.assert_allclose(pooled, whole[: len(pooled)], atol=1e-3 * np.abs(whole).max())
 
 
-def test_narrow_networks_learn(corpus, tmp_path):
-    histories = []
-    for name, steps in (("short", 1), ("long", 60)):
+@torch.no_grad()
+def objectives(checkpoint, batch):
+    model, config, states = checkpoint.model(), checkpoint.config, [initial_step_state(checkpoint.model(), 8)]
+    stages = (DiscriminativeStage(model, config), VelocityStage(model, config))
+    return np.array([stage(batch, states, np.random.default_rng(0))[0] for stage in stages])
+
+
+def test_both_narrow_networks_learn(corpus, tmp_path):
+    for steps in (1, 60):
         config = small_config(tmp_path, discriminative=steps, velocity=steps)
-        assert train([config, *corpus, "-o", str(tmp_path / name)]) == 0
-        histories.append([entry["validation"]["loss"] for entry in load_checkpoint(tmp_path / name).history])
-    assert np.all(np.array(histories[1]) < 0.9 * np.array(histories[0]))
+        assert train([config, *corpus, "-o", str(tmp_path / str(steps))]) == 0
+    speech, noise, cache = map(Path, corpus[1::2])
+    mixer = load_dataset(load_config(config), [speech], [noise], cache).training
+    new_scenes = mix_batch(mixer, np.random.default_rng(1), 8, 2)
+    before, after = (objectives(load_checkpoint(tmp_path / steps), new_scenes) for steps in ("1", "60"))
+    assert np.all(after < 0.9 * before), (before, after)
 
 
 def test_the_comparison_trains_eight_runs_alike_on_one_encoder(corpus, tmp_path, capsys):
