@@ -14,7 +14,7 @@ from dfm_stream.cli.enhance import main
 from dfm_train.data.damage import decimate
 from dfm_train.evaluation.measures import log_spectral_distance, si_sdr
 from support.commands import command
-from support.signals import decibels, lag, noisy_speech
+from support.signals import clip, decibels, lag, noisy_speech
 
 WIDE, CLEAN = noisy_speech(seconds=4, snr_db=10, noise="sauna")
 CALL = decimate(WIDE, 2)
@@ -69,6 +69,11 @@ def test_a_pooled_stream_gets_the_same_samples(expanded):
     result = np.concatenate([pool.process({"early": CALL[:800], "late": CALL})["late"], pool.flush("late")])
     assert pool.output_rate == 16000
     np.testing.assert_allclose(result[pool.latency_samples :], expanded, atol=1e-4)
+
+
+def test_noise_alone_is_30_db_quieter():
+    noise = clip("sauna", 8000, seconds=4)
+    assert decibels(enhance(noise, 8000, model="telephone")[16000:]) < decibels(noise[8000:]) - 30
 
 
 @pytest.mark.parametrize("floor", [0, 1e-14])
