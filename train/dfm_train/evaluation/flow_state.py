@@ -23,7 +23,7 @@ from dfm_train.flow.unroll import solve_uniformly
 from dfm_train.networks.layers import flatten_frequency
 from dfm_train.stages.difficulty import DifficultyStage
 
-MAX_FILES, MAX_SECONDS = 24, 4
+MAX_FILES, MIN_SECONDS, MAX_SECONDS = 24, 0.5, 4
 SNRS_DB = tuple(range(-20, 61, 10))
 # Each recording is predicted at one random ζ in each of this many equal spans.
 ZETA_SPANS = 10
@@ -67,14 +67,18 @@ class Predictions:
 
 
 def read_recordings(pairs: Sequence[Pair]) -> list[Recording]:
+    """Those that have both speech and noise, from where the speech starts."""
     recordings = []
     for pair in pairs[:: -(-len(pairs) // MAX_FILES)]:
         noisy, clean, rate = read_pair(pair)
         assert clean is not None
-        parts = [soxr.resample(x[: MAX_SECONDS * rate], rate, WIDEBAND_RATE) for x in (clean, noisy - clean)]
-        if not all(part.any() for part in parts):
-            raise DfmError(f"{pair.noisy} needs both speech and noise in its first {MAX_SECONDS} seconds")
-        recordings.append(Recording(*(part / parts[0].std() for part in parts)))
+        start = int(np.argmax(clean != 0))
+        excerpt = slice(start, start + MAX_SECONDS * rate)
+        parts = [soxr.resample(x[excerpt], rate, WIDEBAND_RATE) for x in (clean, noisy - clean)]
+        if len(parts[0]) >= MIN_SECONDS * WIDEBAND_RATE and all(part.any() for part in parts):
+            recordings.append(Recording(*(part / parts[0].std() for part in parts)))
+    if not recordings:
+        raise DfmError(f"no pair has {MIN_SECONDS} s with both speech and noise")
     return recordings
 
 
