@@ -38,11 +38,12 @@ def largest_difference(exported: Model, model: DfmModel, x0: Frames) -> float:
     difficulty = np.random.default_rng(1).random(len(x0), np.float32)
     sizes = adaptive_sizes(difficulty, 1, exported.max_steps, exported.step_decay)
 
-    solver = Solver(Networks(exported, OnnxCpu(), exported.most_calls(exported.max_steps)), exported, None, 1)
+    calls = exported.most_calls(exported.max_steps)
+    solver = Solver(Networks(exported, OnnxCpu(), calls), exported, None, 1)
     x = solver.start(one_stream(len(x0)), x0)
 
     frames, origin, state = torch.from_numpy(x0)[None], torch.from_numpy(x)[None], initial_step_state(model, 1)
-    result = unroll(model, frames, origin, sizes[None], [state] * exported.most_calls(exported.max_steps)).points[-1]
+    result = unroll(model, frames, origin, sizes[None], [state] * calls).points[-1]
     assessment = torch.cat(model.difficulty.assess(model.encoder(origin, state.encoder)[0]), 2)
 
     differences, start, lengths = [], 0, itertools.cycle(CHUNK_FRAMES)

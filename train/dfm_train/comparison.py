@@ -48,7 +48,7 @@ def compare(config: Config, sources: Sources, folder: Path, init: str | None) ->
             folders[objective, method] = train(variant, f"{method}-{objective}".lower(), init)
         if not run.hardware.leads:
             return None
-    suffix = f"at_{config.flow.steps or config.difficulty.max_steps}"
+    suffix = f"at_{config.most_steps}"
     results = {key: _read_scores(run_folder, suffix) for key, run_folder in folders.items()}
     return _table(_read_scores(folders["data", "DFM"], "noisy"), results)
 

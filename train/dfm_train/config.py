@@ -56,11 +56,8 @@ class NetworkConfig(Section):
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
-        if self.velocity == "refiner" and (self.encoder, self.conditioning, self.predicts) != (
-            "bands",
-            "state",
-            "data",
-        ):
+        choices = (self.encoder, self.conditioning, self.predicts)
+        if self.velocity == "refiner" and choices != ("bands", "state", "data"):
             raise ValueError('another encoder, conditioning or predicts needs velocity = "ncsnpp"')
         if self.velocity == "ncsnpp" and not self.velocity_blocks:
             raise ValueError('velocity = "ncsnpp" needs velocity_blocks of 1 or more')
@@ -151,6 +148,11 @@ class Config(Section):
     discriminative: StageConfig = StageConfig()
     velocity: VelocityConfig = VelocityConfig()
     difficulty: DifficultyConfig = DifficultyConfig()
+
+    @property
+    def most_steps(self) -> int:
+        """That `steps="auto"` can take."""
+        return self.flow.steps or self.difficulty.max_steps
 
     @model_validator(mode="after")
     def _sections_fit(self) -> Self:

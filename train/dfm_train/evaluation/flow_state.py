@@ -104,7 +104,7 @@ def sweep_snr(checkpoint: Checkpoint, recordings: Sequence[Recording]) -> SnrSwe
 @torch.no_grad()
 def sweep_steps(checkpoint: Checkpoint, recordings: Sequence[Recording]) -> StepSweep:
     stage, config, rng = _stage(checkpoint), checkpoint.config, np.random.default_rng(0)
-    steps, synthesis = config.flow.steps or config.difficulty.max_steps, stage.loss.synthesis
+    steps, synthesis = config.most_steps, stage.loss.synthesis
     length, segments, latents = round(SEGMENT_SECONDS * synthesis.rate), [], []
     for recording in recordings:
         batch = _mix(recording, [1], config.signal)
