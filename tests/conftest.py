@@ -10,7 +10,7 @@ from hypothesis import settings
 
 from dfm_stream.backends.cuda_driver import require_gpu
 from dfm_stream.errors import DfmError
-from dfm_stream.model_folder import BUNDLED_MODELS, MANIFEST
+from dfm_stream.model_folder import BUNDLED_MODELS, MANIFEST, load_model
 from support.signals import clip
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -59,4 +59,13 @@ def eager_model(tmp_path_factory):
     folder = shutil.copytree(BUNDLED_MODELS / "default", tmp_path_factory.mktemp("eager") / "model")
     manifest = json.loads((folder / MANIFEST).read_text())
     (folder / MANIFEST).write_text(json.dumps(manifest | {"max_steps": 4, "step_decay": 1e-3}))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def half_model(tmp_path_factory):
+    from dfm_export.half import to_half
+
+    folder = tmp_path_factory.mktemp("half")
+    to_half(load_model("default")).save(folder, [])
     return folder

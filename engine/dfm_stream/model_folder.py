@@ -13,12 +13,12 @@ from dfm_stream.errors import DfmError
 from dfm_stream.flow import MAX_STEPS, Flow
 from dfm_stream.signal_format import SignalFormat
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # What version 1 left out.
 VERSION_1 = {"flow": {}, "timed": False}
 MANIFEST = "model.json"
 BUNDLED_MODELS = Path(__file__).parent / "models"
-GRAPH_NAMES = ("encoder", "velocity")
+NETWORKS, WHOLE_STEPS = ("encoder", "velocity"), ("first-step", "later-step")
 MAX_TENSOR = 2**26
 
 Shape = tuple[int, ...]
@@ -28,18 +28,15 @@ Shape = tuple[int, ...]
 class Graph:
     name: str
     onnx: bytes
-    # The same graph for one frame of one stream, with fewer nodes.
-    one_frame_onnx: bytes
     # Per stream, of the inputs `state_0`, `state_1`, … and the outputs `next_state_0`, …
     state_shapes: tuple[Shape, ...]
 
     @property
-    def files(self) -> dict[str, bytes]:
-        return dict(zip(_file_names(self.name), (self.onnx, self.one_frame_onnx), strict=True))
+    def checksum(self) -> str:
+        return hashlib.sha256(self.onnx).hexdigest()
 
-    @property
-    def checksums(self) -> dict[str, str]:
-        return {name: hashlib.sha256(content).hexdigest() for name, content in self.files.items()}
+    def mismatch(self) -> DfmError:
+        return DfmError(f"the model is damaged ({self.name}.onnx does not match {MANIFEST}); export it again")
 
 
 @dataclass(frozen=True)
@@ -53,6 +50,8 @@ class Model:
     step_decay: float
     encoder: Graph
     velocity: Graph
+    # Both networks as one graph, for one frame of one stream: the first call's, and a later call's. Since version 3.
+    whole_steps: tuple[Graph, ...] = ()
 
     @property
     def state_shapes(self) -> tuple[Shape, ...]:
@@ -70,7 +69,7 @@ class Model:
         return self.most_steps(fixed_steps) * self.flow.calls_per_step
 
     def save(self, folder: Path, training: list[dict[str, Any]]) -> None:
-        graphs = (self.encoder, self.velocity)
+        graphs = (self.encoder, self.velocity, *self.whole_steps)
         manifest = {
             "version": FORMAT_VERSION,
             "signal": asdict(self.signal),
@@ -79,11 +78,11 @@ class Model:
             "latent_width": self.latent_width,
             "max_steps": self.max_steps,
             "step_decay": self.step_decay,
-            **{graph.name: {"sha256": graph.checksums, "state_shapes": graph.state_shapes} for graph in graphs},
+            **{graph.name: _describe(graph) for graph in graphs},
             "training": training,
         }
         lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items())
-        files = self.encoder.files | self.velocity.files | {MANIFEST: f"{{\n{lines}\n}}\n".encode()}
+        files = {f"{graph.name}.onnx": graph.onnx for graph in graphs} | {MANIFEST: f"{{\n{lines}\n}}\n".encode()}
         for name, content in files.items():
             with atomic_path(folder / name) as partial:
                 partial.write_bytes(content)
@@ -101,7 +100,7 @@ def load_model(name_or_path: str | PathLike[str]) -> Model:
         )
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["version"] in (1, FORMAT_VERSION):
+        if manifest["version"] in range(1, FORMAT_VERSION + 1):
             return _parse(manifest | VERSION_1 if manifest["version"] == 1 else manifest, folder)
     except (KeyError, TypeError, ValueError, OverflowError, FileNotFoundError) as error:
         problem = f"{MANIFEST} lacks {error}" if isinstance(error, KeyError) else error
@@ -112,23 +111,26 @@ def load_model(name_or_path: str | PathLike[str]) -> Model:
     )
 
 
-def _file_names(graph: str) -> tuple[str, str]:
-    return f"{graph}.onnx", f"{graph}-one-frame.onnx"
+def _describe(graph: Graph) -> dict[str, Any]:
+    return {"sha256": {f"{graph.name}.onnx": graph.checksum}, "state_shapes": graph.state_shapes}
+
+
+def _load_graph(name: str, description: dict[str, Any], folder: Path) -> Graph:
+    file, shapes = f"{name}.onnx", tuple(tuple(map(int, shape)) for shape in description["state_shapes"])
+    graph = Graph(name, (folder / file).read_bytes(), shapes)
+    if graph.checksum != description["sha256"][file]:
+        raise ValueError(f"{file} does not match its checksum")
+    return graph
 
 
 def _parse(manifest: dict[str, Any], folder: Path) -> Model:
-    graphs = []
-    for name in GRAPH_NAMES:
-        shapes = tuple(tuple(map(int, shape)) for shape in manifest[name]["state_shapes"])
-        general, one_frame = ((folder / file).read_bytes() for file in _file_names(name))
-        graphs.append(Graph(name, general, one_frame, shapes))
-        for file, checksum in graphs[-1].checksums.items():
-            if checksum != manifest[name]["sha256"][file]:
-                raise ValueError(f"{file} does not match its checksum")
+    names = NETWORKS + WHOLE_STEPS if manifest["version"] >= 3 else NETWORKS
+    encoder, velocity, *whole_steps = (_load_graph(name, manifest[name], folder) for name in names)
     signal = SignalFormat(**{**manifest["signal"], "band_edges": tuple(map(int, manifest["signal"]["band_edges"]))})
     max_steps, step_decay = int(manifest["max_steps"]), float(manifest["step_decay"])
     flow, timed = Flow(**manifest["flow"]), bool(manifest["timed"])
-    model = Model(signal, flow, timed, int(manifest["latent_width"]), max_steps, step_decay, *graphs)
+    latent_width = int(manifest["latent_width"])
+    model = Model(signal, flow, timed, latent_width, max_steps, step_decay, encoder, velocity, tuple(whole_steps))
     shapes = (*model.state_shapes, (model.latent_width,))
     sizes_fit = all(min(shape) > 0 and math.prod(shape) < MAX_TENSOR for shape in shapes)
     if not (sizes_fit and 1 <= max_steps <= MAX_STEPS and 0 < step_decay < 100):

@@ -1,7 +1,6 @@
 """The networks for one stream, any number of frames at a time. Each of the solver's calls has state of its own."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ CALL_FRAMES = (32, 8, 1)
 
 
 class Networks:
-    def __init__(self, model: Model, backend: Backend[Any], calls: int) -> None:
+    def __init__(self, model: Model, backend: Backend, calls: int) -> None:
         self._model, self._backend = model, backend
         self._states = [ResidentState(model, backend, call, 1) for call in range(calls)]
         self._ports: dict[int, Ports] = {}
@@ -33,8 +32,7 @@ class Networks:
 
     def reset(self, stream: int) -> None:
         for state in self._states:
-            for buffer in state.buffers:
-                buffer.write(0.0)
+            state.write([0.0] * len(self._model.state_shapes))
 
     def _run(self, state: ResidentState, x0: Frames, *iterate: Array) -> Prediction:
         if len(x0) not in self._ports:

@@ -5,7 +5,6 @@ waits, it all comes back to the host and is dealt out again.
 """
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from dfm_stream.stft import Owners
 class _Seating:
     """Where each stream's state is, for one of the solver's calls."""
 
-    def __init__(self, model: Model, backend: Backend[Any], call: int, streams: int) -> None:
+    def __init__(self, model: Model, backend: Backend, call: int, streams: int) -> None:
         self._model, self._backend, self._call = model, backend, call
         self._stored = [np.zeros((streams, *shape), np.float32) for shape in model.state_shapes]
         # By size, and by how many batches of that size come before.
@@ -39,8 +38,7 @@ class _Seating:
                     self._batches[size, counts[size]] = ResidentState(self._model, self._backend, self._call, size)
                 batch, members = self._batches[size, counts[size]], self._owners[rows]
                 counts[size] += 1
-                for stored, buffer in zip(self._stored, batch.buffers, strict=True):
-                    buffer.write(stored[members])
+                batch.write([stored[members] for stored in self._stored])
                 self._seated.append((batch, members))
         return [batch for batch, _ in self._seated]
 
@@ -51,13 +49,13 @@ class _Seating:
 
     def _bring_back(self) -> None:
         for batch, members in self._seated:
-            for stored, buffer in zip(self._stored, batch.buffers, strict=True):
-                stored[members] = buffer.read()
+            for stored, part in zip(self._stored, batch.read(), strict=True):
+                stored[members] = part
         self._seated, self._owners = [], self._owners[:0]
 
 
 class PooledNetworks:
-    def __init__(self, model: Model, backend: Backend[Any], calls: int, streams: int) -> None:
+    def __init__(self, model: Model, backend: Backend, calls: int, streams: int) -> None:
         self._frame_width, self._sizes = model.signal.frame_width, backend.batch_sizes
         self._seatings = [_Seating(model, backend, call, streams) for call in range(calls)]
         self._ports = {size: Ports(model, backend, CallSize(size, 1)) for size in self._sizes if size <= streams}

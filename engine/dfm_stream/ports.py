@@ -1,17 +1,14 @@
 """One pass through the encoder and the velocity net, at a fixed call size, on any back end."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from dfm_stream.backends.interface import Array, Backend, Buffer, CallSize
+from dfm_stream.backends.bundle import Bundle
+from dfm_stream.backends.interface import ONE_FRAME, Array, Backend, Call, CallSize, Tensor
 from dfm_stream.frames import Frames
-from dfm_stream.model_folder import Model
-
-# The encoder's recurrent state, then the velocity net's.
-State = list[Buffer]
-Calls = tuple[Callable[[], object], Callable[[], object]]
+from dfm_stream.model_folder import Graph, Model
 
 
 class Prediction(NamedTuple):
@@ -21,66 +18,61 @@ class Prediction(NamedTuple):
     estimate: Frames
     # Hidden features for the next step.
     carry: Array
-    # Difficulty and speech probability.
+    # Difficulty and speech probability, from the first call only.
     assessment: Array
 
 
+def graphs_for(model: Model, size: CallSize, call: int) -> tuple[Graph, ...]:
+    """What one of the solver's calls runs, in order."""
+    if size == ONE_FRAME and model.whole_steps:
+        return (model.whole_steps[min(call, 1)],)
+    return model.encoder, model.velocity
+
+
 class Ports:
-    """The buffers around the graphs, shared by all steps. A call is many frames or many streams, never both."""
+    """The tensors around the graphs, shared by all steps. A call is many frames or many streams, never both."""
 
-    def __init__(self, model: Model, backend: Backend[Any], size: CallSize) -> None:
-        def allocate(*shape: int) -> Buffer:
-            buffer: Buffer = backend.allocate((*size, *shape))
-            return buffer
-
+    def __init__(self, model: Model, backend: Backend, size: CallSize) -> None:
         self._model, self._backend, self._size = model, backend, size
-        self._x0, self._x, self._estimate = (allocate(2, model.signal.frame_width) for _ in range(3))
-        self._z, self._carry, self._next_carry = (allocate(model.latent_width) for _ in range(3))
-        self._zeta, self._assessment = allocate(1), allocate(2)
-        self._to_batch = np.s_[None] if size.streams == 1 else np.s_[:, None]
-        self._to_rows = np.s_[0] if size.streams == 1 else np.s_[:, 0]
+        frames, latent = (*size, 2, model.signal.frame_width), (*size, model.latent_width)
+        # In the order of `run`'s arguments, so that the first call sends only what it has.
+        self._inputs = Bundle(backend, [frames, frames, (*size, 1), latent])
+        self._z = Bundle(backend, [latent])
+        self._outputs = Bundle(backend, [frames, latent, (*size, 2)])
+        rows = np.s_[0] if size.streams == 1 else np.s_[:, 0]
+        self._input_rows = [tensor.host[rows] for tensor in self._inputs.tensors]
+        self._prediction = Prediction(*(tensor.host[rows] for tensor in self._outputs.tensors))
 
-    def bind(self, call: int, state: State, next_state: State) -> Calls:
-        def named(prefix: str, buffers: State) -> dict[str, Buffer]:
-            return {f"{prefix}_{i}": buffer for i, buffer in enumerate(buffers)}
+    def bind(self, call: int, state: Sequence[Tensor], next_state: Sequence[Tensor]) -> list[Call]:
+        """The states are the encoder's, then the velocity net's."""
+        model, (z,) = self._model, self._z.tensors
+        (x0, x, zeta, carry), (estimate, next_carry, assessment) = self._inputs.tensors, self._outputs.tensors
+        takes_x = call or model.first_call_takes_x
 
-        split = len(self._model.encoder.state_shapes)
-        x = self._x if call or self._model.first_call_takes_x else self._x0
-        inputs = {"x": x, "x0": self._x0, "z": self._z, "carry": self._carry if call else self._z}
-        if self._model.timed:
-            inputs["zeta"] = self._zeta
-        encode = self._backend.bind(
-            self._model.encoder,
-            self._size,
-            {"x": x, **named("state", state[:split])},
-            {"z": self._z, "assessment": self._assessment, **named("next_state", next_state[:split])},
-        )
-        estimate = self._backend.bind(
-            self._model.velocity,
-            self._size,
-            inputs | named("state", state[split:]),
-            {"estimate": self._estimate, "next_carry": self._next_carry, **named("next_state", next_state[split:])},
-        )
-        return encode, estimate
+        def states(part: slice) -> dict[str, Tensor]:
+            sides = (("state", state), ("next_state", next_state))
+            return {f"{side}_{i}": tensor for side, tensors in sides for i, tensor in enumerate(tensors[part])}
 
-    def run(self, calls: Calls, x0: Frames, *iterate: Array) -> Prediction:
-        self.encode(calls, x0, *iterate)
-        return self.estimate(calls)
+        shared = {"x0": x0, "estimate": estimate, "next_carry": next_carry} | ({"zeta": zeta} if model.timed else {})
+        iterate, split = {"x": x if takes_x else x0, "z": z}, len(model.encoder.state_shapes)
+        tensors = {
+            "encoder": iterate | {"assessment": assessment} | states(np.s_[:split]),
+            "velocity": shared | iterate | {"carry": carry if call else z} | states(np.s_[split:]),
+            "first-step": shared | {"assessment": assessment} | ({"x": x} if takes_x else {}) | states(np.s_[:]),
+            "later-step": shared | {"x": x, "carry": carry} | states(np.s_[:]),
+        }
+        graphs = graphs_for(model, self._size, call)
+        return [self._backend.bind(graph, self._size, tensors[graph.name]) for graph in graphs]
 
-    def encode(self, calls: Calls, x0: Frames, *iterate: Array) -> None:
-        self._x0.write(x0[self._to_batch])
-        if iterate:
-            self._x.write(iterate[0][self._to_batch])
-            if self._model.timed:
-                self._zeta.write(iterate[1][self._to_batch])
-            if len(iterate) > 2:
-                self._carry.write(iterate[2][self._to_batch])
-        calls[0]()
-
-    def estimate(self, calls: Calls) -> Prediction:
-        calls[1]()
-        rows = self._to_rows
-        return Prediction(self._estimate.read()[rows], self._next_carry.read()[rows], self._assessment.read()[rows])
+    def run(self, calls: Sequence[Call], *inputs: Array) -> Prediction:
+        """`inputs` are x0, then as many as there are of x, ζ and the carry."""
+        for rows, values in zip(self._input_rows, inputs, strict=False):
+            rows[...] = values
+        self._inputs.upload(len(inputs))
+        for call in calls:
+            call()
+        self._outputs.memory.download()
+        return self._prediction
 
 
 def pieces(lengths: Sequence[int], count: int) -> Iterator[slice]:

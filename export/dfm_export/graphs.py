@@ -1,6 +1,7 @@
 """The encoder and the velocity net as ONNX graphs, with explicit state and any number of streams and frames."""
 
 import copy
+import dataclasses
 import logging
 import warnings
 from collections.abc import Sequence
@@ -12,8 +13,8 @@ from onnxscript.optimizer import optimize_ir
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dfm_export.one_frame import for_one_frame
-from dfm_stream.model_folder import Graph, Model
+from dfm_export.whole_steps import whole_step
+from dfm_stream.model_folder import WHOLE_STEPS, Graph, Model
 from dfm_train.config import Config
 from dfm_train.networks.encoder import Latent
 from dfm_train.networks.layers import FrequencyConv, State
@@ -116,25 +117,29 @@ def to_onnx(model: DfmModel, config: Config) -> Model:
         elif isinstance(module, FrequencyConv):
             model.set_submodule(name, OnnxFrequencyConv(module))
     zeta = {"zeta": torch.zeros(STREAMS, FRAMES, 1)} if model.velocity.timed else {}
-    return Model(
+    encoder = _trace(EncoderGraph(model), {"x": x}, encoder_state, ["z", "assessment"])
+    inputs = {"x": x, "x0": x.clone(), "z": pack(z), "carry": pack(z), **zeta}
+    velocity = _trace(VelocityGraph(model, z), inputs, velocity_state, ["estimate", "next_carry"])
+    apart = Model(
         config.signal,
         config.flow,
         model.velocity.timed,
         pack(z).shape[2],
         config.difficulty.max_steps,
         config.difficulty.step_decay,
-        _trace("encoder", EncoderGraph(model), {"x": x}, encoder_state, ["z", "assessment"]),
-        _trace(
-            "velocity",
-            VelocityGraph(model, z),
-            {"x": x, "x0": x.clone(), "z": pack(z), "carry": pack(z), **zeta},
-            velocity_state,
-            ["estimate", "next_carry"],
-        ),
+        _serialise("encoder", encoder, encoder_state),
+        _serialise("velocity", velocity, velocity_state),
     )
+    steps = (
+        whole_step(encoder, velocity, first=True, takes_x=apart.first_call_takes_x),
+        whole_step(encoder, velocity, first=False, takes_x=True),
+    )
+    state = (*encoder_state, *velocity_state)
+    whole_steps = tuple(_serialise(name, step, state) for name, step in zip(WHOLE_STEPS, steps, strict=True))
+    return dataclasses.replace(apart, whole_steps=whole_steps)
 
 
-def _trace(name: str, module: nn.Module, inputs: dict[str, Tensor], state: State, outputs: Sequence[str]) -> Graph:
+def _trace(module: nn.Module, inputs: dict[str, Tensor], state: State, outputs: Sequence[str]) -> onnx.ModelProto:
     streams, frames = torch.export.Dim("streams"), torch.export.Dim("frames")
     for chatty in ("torch.onnx", "onnxscript"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
@@ -151,12 +156,10 @@ def _trace(name: str, module: nn.Module, inputs: dict[str, Tensor], state: State
     assert program is not None
     # Folds the transposes of large weights too, which the exporter leaves for every load to redo.
     optimize_ir(program.model, input_size_limit=2**31, output_size_limit=2**31)
-    general = program.model_proto
-    state_shapes = tuple(tuple(part.shape[1:]) for part in state)
-    return Graph(name, _serialise(general), _serialise(for_one_frame(general)), state_shapes)
+    return program.model_proto
 
 
-def _serialise(proto: onnx.ModelProto) -> bytes:
+def _serialise(name: str, proto: onnx.ModelProto, state: State) -> Graph:
     # The exporter's notes hold stack traces, with paths of the machine that ran it.
     onnx.helper.strip_doc_string(proto)
     graph = proto.graph
@@ -164,4 +167,4 @@ def _serialise(proto: onnx.ModelProto) -> bytes:
     for part in parts:
         part.ClearField("metadata_props")
     onnx.checker.check_model(proto)
-    return bytes(proto.SerializeToString())
+    return Graph(name, proto.SerializeToString(), tuple(tuple(part.shape[1:]) for part in state))

@@ -35,6 +35,14 @@ def test_the_gpu_matches_the_cpu_twice_over(eager_model, backend, steps, sizes):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("sizes", [[480], [20000]])
+def test_half_precision_on_the_gpu_matches_single_on_the_cpu(half_model, backend, sizes):
+    noisy = noisy_speech(48000, snr_db=0)[0]
+    expected, enhancer = enhance(noisy, 48000), Enhancer(48000, device="cuda", backend=backend, model=half_model)
+    assert decibels(in_chunks(enhancer, noisy, sizes) - expected) < decibels(expected) - 40
+
+
+@pytest.mark.gpu
 def test_channels_do_not_share_state_on_the_gpu(backend):
     noisy = np.stack([noisy_speech(voice=voice)[0] for voice in ("man", "woman")], axis=1)
     expected = enhance(noisy, 16000)

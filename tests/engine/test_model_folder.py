@@ -25,7 +25,7 @@ def test_a_copy_with_a_resaved_manifest_gives_the_same_result(folder):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "upgrade"),
+        ({"version": 4}, "upgrade"),
         ({"version": 2, "timed": False, "flow": {"solver": "heun"}}, "euler or midpoint"),
         ({"version": 2, "timed": False, "flow": {"steps": 10**9}}, "steps must be"),
         ({"version": 2, "timed": True, "flow": {}}, "does not match"),
@@ -44,7 +44,7 @@ def test_a_wrong_manifest_is_named(folder, change, message):
         enhance(NOISY, 16000, model=folder)
 
 
-@pytest.mark.parametrize("name", ["model.json", "encoder.onnx", "velocity-one-frame.onnx"])
+@pytest.mark.parametrize("name", ["model.json", "encoder.onnx", "later-step.onnx"])
 @pytest.mark.parametrize("kept_bytes", [None, 0, 100])
 def test_a_missing_empty_or_truncated_file_is_named(folder, name, kept_bytes):
     if kept_bytes is None:

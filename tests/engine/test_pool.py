@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dfm_stream import DfmError, Enhancer, StreamPool, enhance
-from dfm_stream.backends.onnx_cpu import HostBuffer
+from dfm_stream.backends.onnx_cpu import HostMemory
 from support.signals import noisy_speech
 
 RATE, HOP = 16000, 160
@@ -64,16 +64,18 @@ def test_each_stream_has_its_own_steps_and_speech_probability(eager_model):
 def test_state_is_not_copied_while_the_same_streams_go_on_in_any_order(monkeypatch):
     pool, keys = StreamPool(RATE, 12, steps=2), np.arange(12)
     pool.process(dict.fromkeys(keys, NOISY[:HOP]))
-    written, write = [], HostBuffer.write
-    monkeypatch.setattr(HostBuffer, "write", lambda buffer, values: written.append(write(buffer, values)))
+    copies = []
+    for name in ("upload", "download"):
+        monkeypatch.setattr(HostMemory, name, lambda *_, name=name: copies.append(name))
 
-    def writes(keys):
-        written.clear()
+    def copies_for(keys):
+        copies.clear()
         pool.process(dict.fromkeys(keys, NOISY[:HOP]))
-        return len(written)
+        return list(copies)
 
-    # Three batches, each with x0 for the first step, and x0, x and the carry for the second.
-    assert writes(keys[::-1]) == 3 * 4 < writes(keys[1:])
+    # One copy each way, for each of two steps of three batches.
+    assert copies_for(keys[::-1]) == ["upload", "download"] * 2 * 3
+    assert len(copies_for(keys[1:])) > 2 * 2 * 3
 
 
 def test_types_and_shapes_are_kept_and_a_broken_stream_harms_no_other():

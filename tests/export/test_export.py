@@ -1,6 +1,7 @@
 import dataclasses
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -9,10 +10,11 @@ from dfm_export import exporter
 from dfm_export.cli import main
 from dfm_export.graphs import pack
 from dfm_export.parity import largest_difference, probe_frames
-from dfm_stream import DfmError
+from dfm_stream import DfmError, Enhancer, enhance
 from dfm_stream.backends.tensorrt_engines import import_tensorrt
 from dfm_stream.model_folder import BUNDLED_MODELS, load_model
 from dfm_train.checkpoint import load_checkpoint
+from support.signals import decibels, in_chunks, noisy_speech
 
 
 @pytest.fixture
@@ -57,6 +59,24 @@ def test_a_mismatch_is_refused_and_nothing_is_written(checkpoint, tmp_path, monk
     assert not (tmp_path / "model").exists()
 
 
+def test_half_precision_halves_the_graphs_and_keeps_the_sound(half_model):
+    noisy = noisy_speech(seconds=2)[0]
+    expected = enhance(noisy, 16000, steps=2)
+    result = in_chunks(Enhancer(16000, steps=2, model=half_model), noisy, [160, 6000])
+    assert decibels(result - expected) < decibels(expected) - 40
+    assert len(load_model(half_model).encoder.onnx) < 0.55 * len(load_model("default").encoder.onnx)
+
+
+def test_the_first_step_leaves_out_the_work_that_cancels():
+    """With z as its carry and x0 as its x, two of the velocity net's layers have nothing to act on."""
+    first, later = (
+        {tensor.name for tensor in onnx.load_from_string(graph.onnx).graph.initializer}
+        for graph in load_model("default").whole_steps
+    )
+    for layer in ("trust.bias", "merge_patches.bias"):
+        assert [any(name.endswith(layer) for name in weights) for weights in (first, later)] == [False, True]
+
+
 def test_a_model_is_not_replaced_without_overwrite(tmp_path, capsys):
     (tmp_path / "model.json").write_text("mine")
     assert main(["default", "-o", str(tmp_path)]) == 1
@@ -68,17 +88,18 @@ def test_the_graphs_name_no_source_files():
         assert b"dfm_train" not in path.read_bytes()
 
 
-def test_tensorrt_rtx_builds_and_caches_engines(tmp_path, monkeypatch):
+@pytest.mark.parametrize("half", [False, True])
+def test_tensorrt_rtx_builds_and_caches_engines(tmp_path, monkeypatch, half_model, half):
     pytest.importorskip("tensorrt_rtx_libs")
     if "rtx" not in import_tensorrt().__name__:
         pytest.skip("plain TensorRT takes precedence, and needs a GPU to build")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    model = load_model("default")
+    model = load_model(half_model if half else "default")
     paths = exporter.build_engines(model, 0)
     built = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.engine")}
     assert sorted(built) == sorted(paths)
     assert len(paths) == 6
-    assert all(path.stat().st_size > 100_000 for path in paths)
+    assert all(path.stat().st_size > 50_000 for path in paths)
     assert {path: path.stat().st_mtime_ns for path in exporter.build_engines(model, 0)} == built
     with pytest.raises(DfmError, match="cannot read"):
         exporter.build_engines(dataclasses.replace(model, encoder=dataclasses.replace(model.encoder, onnx=b"junk")), 0)

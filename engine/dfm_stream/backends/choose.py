@@ -1,15 +1,13 @@
 """Opens the back end that was asked for, or says why it cannot. It never falls back to another."""
 
-from typing import Any
-
 from dfm_stream.backends.cuda_driver import require_gpu
-from dfm_stream.backends.interface import Backend
+from dfm_stream.backends.interface import ONE_FRAME, Backend
 from dfm_stream.devices import BACKENDS, parse_device
 from dfm_stream.errors import DfmError
 from dfm_stream.model_folder import Model
 
 
-def open_backend(name: str, device: str, model: Model) -> Backend[Any]:
+def open_backend(name: str, device: str, model: Model) -> Backend:
     gpu = parse_device(device)
     if name not in BACKENDS:
         raise DfmError(f"unknown back end {name!r}: use {' or '.join(BACKENDS)}")
@@ -26,4 +24,4 @@ def open_backend(name: str, device: str, model: Model) -> Backend[Any]:
         return OnnxCpu()
     from dfm_stream.backends.onnx_cuda import OnnxCuda
 
-    return OnnxCuda(gpu, model.encoder)
+    return OnnxCuda(gpu, (*model.whole_steps, model.encoder)[0], ONE_FRAME)

@@ -1,7 +1,6 @@
-"""The little of CUDA that TensorRT needs around it: a stream, buffers and graph capture."""
+"""The little of CUDA that the GPU back ends need around them: a stream, memory and graph capture."""
 
 import ctypes
-import math
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -11,12 +10,11 @@ import numpy as np
 from dfm_stream.backends.cuda_driver import gpu_name
 from dfm_stream.backends.interface import Array
 from dfm_stream.errors import DfmError
-from dfm_stream.model_folder import Shape
 
 try:
     from cuda.bindings import driver
 except ModuleNotFoundError:
-    raise DfmError('TensorRT needs cuda-bindings. In a dfm-stream checkout, run: pip install ".[tensorrt]"') from None
+    raise DfmError('a GPU needs cuda-bindings. In a dfm-stream checkout, run: pip install ".[cuda]"') from None
 
 
 def checked(result: tuple[Any, ...]) -> Any:
@@ -43,6 +41,9 @@ class CudaDevice:
     def wait(self) -> None:
         checked(driver.cuStreamSynchronize(self.stream))
 
+    def allocate(self, count: int) -> "CudaMemory":
+        return CudaMemory(count, self)
+
     def release_with(self, owner: object, release: Callable[[Any], object], handle: object) -> None:
         weakref.finalize(owner, _release, self._context, release, handle).atexit = False
 
@@ -67,31 +68,32 @@ class CudaDevice:
         return replay
 
 
-class CudaBuffer:
+class CudaMemory:
     """Device memory with a pinned twin on the host."""
 
-    def __init__(self, shape: Shape, device: CudaDevice) -> None:
-        self.shape, self._device, self._bytes = shape, device, 4 * math.prod(shape)
+    def __init__(self, count: int, device: CudaDevice) -> None:
+        self._device = device
         device.select()
-        self.address = checked(driver.cuMemAlloc(self._bytes))
-        self._pinned = checked(driver.cuMemAllocHost(self._bytes))
-        self._host: Array = np.ctypeslib.as_array(ctypes.cast(self._pinned, ctypes.POINTER(ctypes.c_float)), shape)
-        device.release_with(self, driver.cuMemFree, self.address)
-        device.release_with(self, driver.cuMemFreeHost, self._pinned)
-        self.write(0.0)
+        self._pointer = checked(driver.cuMemAlloc(4 * count))
+        device.release_with(self, driver.cuMemFree, self._pointer)
+        self._pinned = checked(driver.cuMemAllocHost(4 * count))
+        values = (ctypes.c_float * count).from_address(self._pinned)
+        # Views of the twin can outlive this object.
+        device.release_with(values, driver.cuMemFreeHost, self._pinned)
+        self.address = int(self._pointer)
+        self.host: Array = np.ctypeslib.as_array(values)
+        self.host.fill(0)
+        self.upload(count)
+        device.wait()
 
-    def write(self, values: Array | float) -> None:
+    def upload(self, count: int) -> None:
         self._device.select()
-        # An earlier copy may still be reading the pinned memory.
-        self._device.wait()
-        self._host[...] = values
-        checked(driver.cuMemcpyHtoDAsync(self.address, self._pinned, self._bytes, self._device.stream))
+        checked(driver.cuMemcpyHtoDAsync(self._pointer, self._pinned, 4 * count, self._device.stream))
 
-    def read(self) -> Array:
+    def download(self) -> None:
         self._device.select()
-        checked(driver.cuMemcpyDtoHAsync(self._pinned, self.address, self._bytes, self._device.stream))
+        checked(driver.cuMemcpyDtoHAsync(self._pinned, self._pointer, self.host.nbytes, self._device.stream))
         self._device.wait()
-        return self._host
 
 
 def _release(context: object, release: Callable[[Any], object], handle: object) -> None:

@@ -1,12 +1,12 @@
 """A back end owns memory and runs graphs on it. State, steps and chunking are the engine's business."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dfm_stream.model_folder import Graph, Shape
+from dfm_stream.model_folder import Graph
 
 Array = NDArray[np.float32]
 
@@ -23,27 +23,37 @@ CPU_BATCH_SIZES = (32, 8, 3, 1)
 GPU_BATCH_SIZES = (512, 128, *CPU_BATCH_SIZES)
 
 
-class Buffer(Protocol):
-    """A float32 tensor at a fixed address on the device. It starts at zero."""
+class Memory(Protocol):
+    """Float32 values at a fixed address on the device, with a twin on the host. Both start at zero."""
 
-    def write(self, values: Array | float) -> None: ...
+    address: int
+    host: Array
 
-    def read(self) -> Array:
-        """The values, valid until the buffer is next written or run into."""
+    def upload(self, count: int) -> None:
+        """Send the first `count` values, ahead of any later call."""
+        ...
+
+    def download(self) -> None:
+        """Wait for the earlier calls, and fetch every value."""
         ...
 
 
-OwnBuffer = TypeVar("OwnBuffer", bound=Buffer)
+class Tensor(NamedTuple):
+    """A part of some `Memory`, which must outlive it."""
+
+    address: int
+    host: Array
 
 
-class Backend(Protocol[OwnBuffer]):
+Call = Callable[[], object]
+
+
+class Backend(Protocol):
     # A pool runs the graphs at these fixed numbers of streams, which fall to 1.
     batch_sizes: tuple[int, ...]
 
-    def allocate(self, shape: Shape) -> OwnBuffer: ...
+    def allocate(self, count: int) -> Memory: ...
 
-    def bind(
-        self, graph: Graph, size: CallSize, inputs: Mapping[str, OwnBuffer], outputs: Mapping[str, OwnBuffer]
-    ) -> Callable[[], object]:
-        """A call that runs the graph on buffers of this size. Binding may overwrite the outputs."""
+    def bind(self, graph: Graph, size: CallSize, tensors: Mapping[str, Tensor]) -> Call:
+        """A call that runs the graph on tensors of this size, named as its ports. Binding may overwrite the outputs."""
         ...

@@ -1,19 +1,14 @@
 """What the two ONNX Runtime back ends share: fixed-shape sessions and their bindings."""
 
 from collections.abc import Mapping
-from typing import Any
 
+import numpy as np
 import onnxruntime
 
-from dfm_stream.backends.interface import ONE_FRAME, CallSize
-from dfm_stream.errors import DfmError
+from dfm_stream.backends.interface import CallSize, Tensor
 from dfm_stream.model_folder import Graph
 
 ERRORS_ONLY = 3
-
-
-def fastest_form(graph: Graph, size: CallSize) -> bytes:
-    return graph.one_frame_onnx if size == ONE_FRAME else graph.onnx
 
 
 def session_options(size: CallSize) -> onnxruntime.SessionOptions:
@@ -26,16 +21,15 @@ def session_options(size: CallSize) -> onnxruntime.SessionOptions:
     return options
 
 
-def bind_values(
-    session: onnxruntime.InferenceSession, graph: Graph, inputs: Mapping[str, Any], outputs: Mapping[str, Any]
+def bind_tensors(
+    session: onnxruntime.InferenceSession, graph: Graph, tensors: Mapping[str, Tensor], device: str, index: int
 ) -> onnxruntime.IOBinding:
-    """Bind the `OrtValue`s, once they are known to be what the graph takes and gives."""
-    expected = {port.name: port.shape for port in (*session.get_inputs(), *session.get_outputs())}
-    if expected != {name: value.shape() for name, value in {**inputs, **outputs}.items()}:
-        raise DfmError(f"the model is damaged ({graph.name}.onnx does not match model.json); export it again")
-    binding = session.io_binding()
-    for name, value in inputs.items():
-        binding.bind_ortvalue_input(name, value)
-    for name, value in outputs.items():
-        binding.bind_ortvalue_output(name, value)
+    inputs, outputs, binding = session.get_inputs(), session.get_outputs(), session.io_binding()
+    # Bare addresses carry no size, so a wrong shape would reach past the memory.
+    expected = {port.name: tuple(port.shape) for port in (*inputs, *outputs)}
+    if expected != {name: tensor.host.shape for name, tensor in tensors.items()}:
+        raise graph.mismatch()
+    for ports, bind in ((inputs, binding.bind_input), (outputs, binding.bind_output)):
+        for port in ports:
+            bind(port.name, device, index, np.float32, port.shape, tensors[port.name].address)
     return binding

@@ -1,13 +1,13 @@
 """TensorRT: cached fixed-shape engines, each binding replayed as a CUDA graph."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from dfm_stream.backends.cuda_runtime import CudaBuffer, CudaDevice
-from dfm_stream.backends.interface import GPU_BATCH_SIZES, CallSize
+from dfm_stream.backends.cuda_runtime import CudaDevice
+from dfm_stream.backends.interface import GPU_BATCH_SIZES, Call, CallSize, Memory, Tensor
 from dfm_stream.backends.tensorrt_engines import engine_file, import_tensorrt, tensorrt_logger
 from dfm_stream.errors import DfmError
-from dfm_stream.model_folder import Graph, Shape
+from dfm_stream.model_folder import Graph
 
 
 class TensorRt:
@@ -18,24 +18,25 @@ class TensorRt:
         self._runtime = import_tensorrt().Runtime(tensorrt_logger())
         self._engines: dict[tuple[str, CallSize], Any] = {}
 
-    def allocate(self, shape: Shape) -> CudaBuffer:
-        return CudaBuffer(shape, self._device)
+    def allocate(self, count: int) -> Memory:
+        return self._device.allocate(count)
 
-    def bind(
-        self, graph: Graph, size: CallSize, inputs: Mapping[str, CudaBuffer], outputs: Mapping[str, CudaBuffer]
-    ) -> Callable[[], object]:
+    def bind(self, graph: Graph, size: CallSize, tensors: Mapping[str, Tensor]) -> Call:
         self._device.select()
         # A captured graph keeps its context's addresses, so bindings cannot share one.
-        context = self._engine(graph, size).create_execution_context()
+        engine = self._engine(graph, size)
+        context = engine.create_execution_context()
         if context is None:
             raise DfmError(f"TensorRT cannot run on the {self._device.description}; use --backend onnxruntime")
-        buffers = {**inputs, **outputs}
+        shapes = {name: tensor.host.shape for name, tensor in tensors.items()}
+        inputs = [name for name in tensors if engine.get_tensor_mode(name) == import_tensorrt().TensorIOMode.INPUT]
         if not (
-            all(context.set_input_shape(name, buffer.shape) for name, buffer in inputs.items())
-            and all(tuple(context.get_tensor_shape(name)) == buffer.shape for name, buffer in outputs.items())
-            and all(context.set_tensor_address(name, int(buffer.address)) for name, buffer in buffers.items())
+            engine.num_io_tensors == len(tensors)
+            and all(context.set_input_shape(name, shapes[name]) for name in inputs)
+            and all(tuple(context.get_tensor_shape(name)) == shape for name, shape in shapes.items())
+            and all(context.set_tensor_address(name, tensor.address) for name, tensor in tensors.items())
         ):
-            raise DfmError(f"the model is damaged ({graph.name}.onnx does not match model.json); export it again")
+            raise graph.mismatch()
 
         def enqueue() -> None:
             if not context.execute_async_v3(int(self._device.stream)):

@@ -41,7 +41,7 @@ def engine_file(graph: Graph, size: CallSize, gpu: int) -> Path:
     trt = import_tensorrt()
     # An RTX engine is specialised for the GPU as it loads; a plain one, as it is built.
     target = "any RTX GPU" if "rtx" in trt.__name__ else _select_gpu(gpu)
-    key = (graph.checksums, size, trt.__name__, trt.__version__, platform.system(), platform.machine(), target)
+    key = (graph.checksum, size, trt.__name__, trt.__version__, platform.system(), platform.machine(), target)
     digest = hashlib.sha256(repr((*key, BUILD_SETTINGS)).encode()).hexdigest()[:24]
     path = user_cache_path("dfm-stream") / "tensorrt" / f"{graph.name}-{size.streams}x{size.frames}-{digest}.engine"
     if not path.exists():

@@ -5,7 +5,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -69,7 +69,20 @@ def _measure_here(case: Case, noisy: NDArray[np.float32], seconds: float, launch
     start_up_seconds, size = time.time() - launched_at, engine.block_samples
     noisy = np.resize(noisy, max(round(seconds * case.rate / size), 1) * size)
     timing = time_blocks(engine, noisy) if isinstance(engine, Enhancer) else time_pool(engine, noisy)
-    return Result(case, timing, 1000 * engine.latency_samples / engine.output_rate, start_up_seconds, _peak_memory_mb())
+    latency_ms, peak_memory_mb = 1000 * engine.latency_samples / engine.output_rate, _peak_memory_mb()
+    return Result(case, _with_each_network(timing, case), latency_ms, start_up_seconds, peak_memory_mb)
+
+
+def _with_each_network(timing: "Timing", case: Case) -> "Timing":
+    from dfm_stream.backends.choose import open_backend
+    from dfm_stream.backends.interface import CallSize
+    from dfm_stream.bench.stages import split_networks
+
+    options, model = case.options, load_model(case.options["model"])
+    backend = open_backend(options["backend"], options["device"], model)
+    streams = next(size for size in backend.batch_sizes if size <= case.streams)
+    size = CallSize(streams, block_frames(options["block_ms"], model.signal.hop_ms))
+    return replace(timing, stage_ms=split_networks(timing.stage_ms, model, backend, size))
 
 
 def _peak_memory_mb() -> float | None:
