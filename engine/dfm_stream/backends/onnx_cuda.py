@@ -58,6 +58,8 @@ class OnnxCuda:
                 raise _cannot_start(str(error).strip()) from None
             if PROVIDER not in session.get_providers():
                 raise _cannot_start("its CUDA provider did not load")
+            # The stream must outlive the session.
+            vars(session)["stream_owner"] = self._device
             self._sessions[graph.name, size] = session
         return self._sessions[graph.name, size]
 
