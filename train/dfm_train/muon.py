@@ -1,4 +1,4 @@
-"""Muon in single precision. PyTorch's own always works in bfloat16, which most CPUs emulate very slowly."""
+"""Muon that follows autocast. PyTorch's own always works in bfloat16, which most CPUs emulate very slowly."""
 
 from collections.abc import Iterable
 

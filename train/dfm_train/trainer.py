@@ -78,7 +78,9 @@ class StageTrainer:
             with hardware.autocast():
                 loss, lanes[lane] = stage(batch.to(self._device), states, rng)
             loss.backward()
-            if self._optimiser.step(step - 1):
+            with hardware.autocast():
+                updated = self._optimiser.step(step - 1)
+            if updated:
                 bad_steps = 0
                 self._update_average(step)
             else:
