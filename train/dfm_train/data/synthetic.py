@@ -46,7 +46,8 @@ def siren(rng: Rng, rate: int, length: int) -> Samples:
     """A wail, a two-tone horn, or beeps."""
     swing = np.sin(2 * np.pi * np.exp(rng.uniform(-2, 1.8)) / rate * np.arange(length) + rng.uniform(0, 7))
     style = rng.integers(3)
-    bend = (swing, np.sign(swing), 0 * swing)[style] * rng.uniform(0.08, 0.4)
+    # A narrower wail would be a singer's vibrato.
+    bend = (swing * rng.uniform(0.22, 0.45), np.sign(swing) * rng.uniform(0.08, 0.4), 0 * swing)[style]
     tone = _oscillate(rng, np.exp(rng.uniform(np.log(400), np.log(1000 if style < 2 else 3500)) + bend), rate)
     return tone if style < 2 else tone * (swing * 30).clip(0, 1).astype(np.float32)
 

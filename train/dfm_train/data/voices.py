@@ -36,7 +36,7 @@ def hold_vowel(rng: np.random.Generator, voice: Samples, rate: int) -> Samples:
         knots = np.arange(0, seconds[-1] + 1, 1 / per_second)
         return np.interp(seconds, knots, rng.normal(0, depth, len(knots))).astype(np.float32)
 
-    vibrato = rng.uniform(0, 0.03 * rise**0.5) * np.sin(2 * np.pi * rng.uniform(4.5, 7) * seconds)
+    vibrato = rng.uniform(0, 0.045 * rise**0.5) * np.sin(2 * np.pi * rng.uniform(4.5, 7) * seconds)
     phase = np.cumsum(1 + vibrato + wander(0.02, 2) + wander(0.004, 60)) * OVERSAMPLING * rise
     held = np.interp(phase % len(cycle), np.arange(len(cycle)), cycle) * np.exp(wander(0.12, 4) + wander(0.03, 60))
     held *= np.linspace(1, rng.uniform(0.4, 0.9), len(held))
