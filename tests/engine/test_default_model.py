@@ -12,7 +12,6 @@ from support.signals import clip, decibels, noisy_speech
 
 RATE = 16000
 KEEPS_MOTOR_TONES = pytest.mark.xfail(strict=True, reason="known weakness: a 3D printer's motors pass for a voice")
-SLOW_AFTER_A_RISE = pytest.mark.xfail(strict=True, reason="known weakness: it loses 1.53 dB after a 30 dB rise")
 
 
 @pytest.mark.parametrize("voice", ["man", "woman"])
@@ -86,7 +85,7 @@ def test_the_first_word_after_a_long_pause_is_kept(floor):
     assert decibels(result[5 * RATE :][:800]) > decibels(speech[:800]) - 3
 
 
-@pytest.mark.parametrize("event", ["slam", pytest.param("louder", marks=SLOW_AFTER_A_RISE), "quieter"])
+@pytest.mark.parametrize("event", ["slam", "louder", "quieter"])
 def test_recovery_half_a_second_after_a_30_db_event(event):
     noisy, clean = noisy_speech(seconds=7)
     disturbed, end = noisy.copy(), 4 * RATE
