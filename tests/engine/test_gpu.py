@@ -76,6 +76,6 @@ def test_without_a_gpu_cuda_stops_with_the_cause_and_the_fix(no_gpu, name):
 @pytest.mark.slow
 def test_a_cpu_onnxruntime_over_the_gpu_one_is_named(tmp_path):
     subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "-t", tmp_path, "onnxruntime"], check=True)
-    result = run("dfm-bench", "--device", "cuda", env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    result = run("dfm-stream", "--device", "cuda", env=os.environ | {"PYTHONPATH": str(tmp_path)})
     assert result.returncode == 1
     assert "installed over onnxruntime-gpu" in result.stderr
