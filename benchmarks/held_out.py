@@ -16,7 +16,7 @@ SEED, SPEECH_RMS = 7, 0.04
 # Just over the 9.01 s that DNSMOS listens to.
 FRAMES = 910
 # Recorded speech in recorded noise, and nothing else.
-LEFT_OUT = ("babble", "synthetic_noise", "clipping", "codec", "narrow_band", "held_vowel", "whisper")
+LEFT_OUT = ("babble", "synthetic_noise", "clipping", "codec", "narrow_band", "held_vowel", "whisper", "rumble")
 
 
 def to_samples(spectra: Spectra) -> Samples:

@@ -73,7 +73,7 @@ class OnnxFrequencyConv(nn.Module):
 
 def pack(latent: Latent) -> Tensor:
     """One (stream, time, width) tensor, so that the engine need not know the architecture."""
-    return torch.cat([part.permute(2, 1, 0, 3).flatten(2) for part in latent], 2)
+    return torch.cat([part.permute(2, 1, 0, 3).flatten(2) for part in latent.parts], 2)
 
 
 class EncoderGraph(nn.Module):
@@ -90,7 +90,7 @@ class VelocityGraph(nn.Module):
     def __init__(self, model: DfmModel, example: Latent) -> None:
         super().__init__()
         self.velocity = model.velocity
-        self.part_shapes = [(part.shape[0], part.shape[3]) for part in example]
+        self.part_shapes = [(part.shape[0], part.shape[3]) for part in example.parts]
 
     def forward(self, inputs: State) -> State:
         """A net that is timed takes ζ after the carry."""

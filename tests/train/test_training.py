@@ -122,8 +122,11 @@ def test_two_processes_train_under_torchrun(corpus, tmp_path):
 
 
 @pytest.mark.gpu
-def test_all_stages_train_on_cuda(corpus, tmp_path):
+@pytest.mark.parametrize("compiles", ["false", "true"])
+def test_all_stages_train_on_cuda(corpus, tmp_path, compiles):
     if not torch.cuda.is_available():
         pytest.skip("this PyTorch has no CUDA")
-    assert train(["tiny", *corpus, "-o", str(tmp_path), "--device", "cuda", "--workers", "2"]) == 0
+    config = tmp_path / "config.toml"
+    config.write_text(f"compile = {compiles}\n{(BUNDLED_CONFIGS / 'tiny.toml').read_text()}")
+    assert train([str(config), *corpus, "-o", str(tmp_path), "--device", "cuda", "--workers", "2"]) == 0
     assert load_checkpoint(tmp_path).history[0]["validation"]["si_sdr"] > 5

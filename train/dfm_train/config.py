@@ -46,6 +46,8 @@ class NetworkConfig(Section):
     band_width: Annotated[int, Field(ge=4)] = 64
     encoder_blocks: PositiveInt = 3
     full_band_width: PositiveInt = 128
+    patch_convs: PositiveInt = 1
+    filter_frames: PositiveInt = 1
     dccrn_channels: Channels = (32, 64, 128, 256, 256, 256)
     velocity: Literal["refiner", "ncsnpp"] = "refiner"
     velocity_blocks: NonNegativeInt = 1
@@ -85,6 +87,8 @@ class DataConfig(Section):
     narrow_band: Probability = 0.06
     held_vowel: Probability = 0.03
     whisper: Probability = 0.02
+    rumble: Probability = 0
+    floor_removed: Probability = 0
 
     @field_validator("snr_db", "t60_seconds", "distance_metres")
     @classmethod
@@ -99,6 +103,7 @@ class LossConfig(Section):
     waveform_db: Weight = 0.07
     disturbance: Weight = 0.7
     high_band: Weight = 1
+    spectrograms: Weight = 0
     log_spectrum: Weight = 0
     contrast: Annotated[float, Field(ge=0, lt=1)] = 0
     alignment: Weight = 0
@@ -108,6 +113,7 @@ class LossConfig(Section):
 class StageConfig(Section):
     steps: NonNegativeInt = 1000
     batch: PositiveInt = 8
+    repeats: PositiveInt = 1
     optimiser: Literal["muon", "adam"] = "muon"
     learning_rate: Positive = 2.5e-3
     weight_decay: Weight = 0.02

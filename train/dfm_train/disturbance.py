@@ -32,15 +32,9 @@ class Disturbance(nn.Module):
         centres = (hz @ bank / bank.sum(0)).clamp(min=30)
         high_pass = hz**4 / (hz**4 + 100.0**4)
         scale = 2 * LISTENING_POWER / len(window)
-        self.register_buffer("window", window / window.norm())
+        self.register_buffer("window", window)
         self.register_buffer("bank", bank * high_pass[:, None] * scale)
         self.register_buffer("threshold", 0.4 + (420 / centres) ** 5.8)
-
-    def powers(self, waveform: Tensor) -> Tensor:
-        """(stream, time, bin), with the waveform's mean power."""
-        frames = waveform.unfold(-1, len(self.window), len(self.window) // 2) * self.window
-        spectra = torch.view_as_real(torch.fft.rfft(frames))
-        return spectra[..., 0].square() + spectra[..., 1].square()
 
     def band_powers(self, powers: Tensor) -> Tensor:
         return powers @ self.bank

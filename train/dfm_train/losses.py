@@ -10,12 +10,14 @@ from dfm_stream.signal_format import SignalFormat
 from dfm_train.config import LossConfig
 from dfm_train.data.batches import Batch
 from dfm_train.disturbance import Disturbance
-from dfm_train.waveforms import Synthesis
+from dfm_train.waveforms import Synthesis, powers
 
 # Waveform errors 35 dB below the speech earn little more.
 ERROR_FLOOR = 3e-4
 # Spectra are compared in decades of power, over spans of this many bins, down to 60 dB below the speech's mean.
 SMOOTHING_BINS, SPECTRUM_FLOOR = 4, 1e-6
+# The short window shows smeared onsets, and the long one noise between the harmonics of a low voice.
+SPECTROGRAM_SECONDS = (0.008, 0.064)
 
 
 class Rendering(NamedTuple):
@@ -54,8 +56,8 @@ class EnhancementLoss(nn.Module):
         frames = frames * batch.to_speech_level
         waveform = self.synthesis(frames)
         known_waveform = self.synthesis(frames * self.known) if self.expands else waveform
-        powers = self.disturbance.powers(waveform)
-        return Rendering(frames, waveform, known_waveform, powers, self.disturbance.band_powers(powers))
+        bin_powers = powers(waveform, self.disturbance.window)
+        return Rendering(frames, waveform, known_waveform, bin_powers, self.disturbance.band_powers(bin_powers))
 
     def _compare(self, estimate: Rendering, target: Rendering, batch: Batch) -> Tensor:
         weights, error = self.weights, estimate.known_waveform - target.known_waveform
@@ -63,6 +65,8 @@ class EnhancementLoss(nn.Module):
         disturbance: Tensor = self.disturbance(estimate.band_powers, target.band_powers).mean()
         loss = self._frame_error(estimate.frames, target.frames)
         loss = loss + weights.waveform_db * waveform_db + weights.disturbance * disturbance
+        if weights.spectrograms:
+            loss = loss + weights.spectrograms * self._spectrogram_error(estimate, target)
         if weights.log_spectrum:
             loss = loss + weights.log_spectrum * (_decades(estimate.powers) - _decades(target.powers)).square().mean()
         if weights.contrast:
@@ -71,14 +75,26 @@ class EnhancementLoss(nn.Module):
         return loss
 
     def _frame_error(self, estimate: Tensor, target: Tensor) -> Tensor:
-        weights, surplus = self.weights, _magnitude(estimate) - _magnitude(target)
-        magnitude = surplus.square() * torch.where(surplus < 0, weights.over_suppression, 1.0)
+        weights, magnitude = self.weights, self._magnitude_error(_magnitude(estimate), _magnitude(target))
         errors = weights.magnitude * magnitude + weights.complex * (estimate - target).square().sum(2)
         return (errors * self.bin_weights).mean()
 
+    def _spectrogram_error(self, estimate: Rendering, target: Rendering) -> Tensor:
+        pairs = [(estimate.powers, target.powers)]
+        for seconds in SPECTROGRAM_SECONDS:
+            window = torch.hann_window(round(seconds * self.synthesis.rate), device=target.waveform.device)
+            pairs.append((powers(estimate.waveform, window), powers(target.waveform, window)))
+        exponent = self.synthesis.signal.compression / 2
+        errors = [self._magnitude_error(*((part + 1e-9) ** exponent for part in pair)).mean() for pair in pairs]
+        return torch.stack(errors).mean()
 
-def _decades(powers: Tensor) -> Tensor:
-    return (functional.avg_pool1d(powers, SMOOTHING_BINS) + SPECTRUM_FLOOR).log10()
+    def _magnitude_error(self, estimate: Tensor, target: Tensor) -> Tensor:
+        surplus = estimate - target
+        return surplus.square() * torch.where(surplus < 0, self.weights.over_suppression, 1.0)
+
+
+def _decades(bin_powers: Tensor) -> Tensor:
+    return (functional.avg_pool1d(bin_powers, SMOOTHING_BINS) + SPECTRUM_FLOOR).log10()
 
 
 def _magnitude(frames: Tensor) -> Tensor:

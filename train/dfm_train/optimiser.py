@@ -14,21 +14,31 @@ class Optimiser:
         self._settings, self._parameters, uses_muon = settings, parameters, settings.optimiser == "muon"
         hidden = {name: value for name, value in parameters.items() if uses_muon and _is_hidden_matrix(name, value)}
         others = {name: value for name, value in self._parameters.items() if name not in hidden}
-        self._groups: list[tuple[torch.optim.Optimizer, dict[str, nn.Parameter]]] = [
-            (torch.optim.AdamW(others.values(), betas=(0.9, 0.98), weight_decay=0, fused=True), others)
-        ]
+        device = next(iter(parameters.values())).device
+        adam = torch.optim.AdamW(
+            others.values(), betas=(0.9, 0.98), weight_decay=0, fused=True, capturable=device.type == "cuda"
+        )
+        self._groups: list[tuple[torch.optim.Optimizer, dict[str, nn.Parameter]]] = [(adam, others)]
         if hidden:
             self._groups.append((Muon(hidden.values(), settings.weight_decay), hidden))
-
-    def step(self, step: int) -> bool:
-        """Apply and clear the gradients. Returns false, having changed nothing, if they are not finite."""
-        finite = bool(nn.utils.clip_grad_norm_(self._parameters.values(), MAX_GRADIENT_NORM).isfinite())
+        # A tensor, so that a recorded CUDA graph sees it change.
+        self._rate = torch.zeros((), device=device)
         for optimiser, _ in self._groups:
-            optimiser.param_groups[0]["lr"] = learning_rate(self._settings, step)
-            if finite:
-                optimiser.step()
+            optimiser.param_groups[0]["lr"] = self._rate
+
+    def differentiate(self, loss: Tensor) -> Tensor:
+        """Replace the gradients with those of `loss`, clipped. Returns whether they are finite."""
+        for optimiser, _ in self._groups:
             optimiser.zero_grad()
-        return finite
+        loss.backward()  # type: ignore[no-untyped-call]
+        return nn.utils.clip_grad_norm_(self._parameters.values(), MAX_GRADIENT_NORM).isfinite()
+
+    def schedule(self, step: int) -> None:
+        self._rate.fill_(learning_rate(self._settings, step))
+
+    def update(self) -> None:
+        for optimiser, _ in self._groups:
+            optimiser.step()
 
     def tensors(self) -> dict[str, Tensor]:
         return {

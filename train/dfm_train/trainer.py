@@ -5,12 +5,14 @@ import json
 import math
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils import _pytree as trees
 from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
@@ -18,8 +20,10 @@ from tqdm import tqdm
 from dfm_stream.atomic import atomic_path
 from dfm_stream.errors import DfmError
 from dfm_train.checkpoint import BEST_FILE, RESUME_FILE, Checkpoint, scores_file
-from dfm_train.data.batches import Segments
+from dfm_train.cuda_graph import Replayed
+from dfm_train.data.batches import LANES, Batch, Segments
 from dfm_train.data.dataset import Dataset
+from dfm_train.feed import Feed
 from dfm_train.flow.unroll import StepState, initial_step_state
 from dfm_train.hardware import Hardware
 from dfm_train.optimiser import Optimiser, learning_rate
@@ -27,6 +31,8 @@ from dfm_train.stages.stage import Stage
 
 LOG_EVERY = 25
 MAX_BAD_STEPS = 20
+# Gives a segment's loss, whether its gradients are finite, and the states after it.
+Differentiate = Callable[[Batch, list[StepState]], tuple[Tensor, Tensor, list[StepState]]]
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,9 @@ class StageTrainer:
             stage_type(checkpoint.model().train(), checkpoint.config).to(self._device) for _ in range(2)
         )
         self._settings = self._live.settings
-        self._optimiser = Optimiser(self._live.trainable(), self._settings)
+        learning, averaged = self._live.trainable(), self._average.trainable()
+        self._optimiser = Optimiser(learning, self._settings)
+        self._averaged_pairs: tuple[list[Tensor], list[Tensor]] = list(averaged.values()), list(learning.values())
         if checkpoint.progress.get("stage") == stage_type.name:
             self._live.model.load_state_dict(checkpoint.groups["live"])
             self._average.model.load_state_dict(checkpoint.groups["average"])
@@ -61,36 +69,28 @@ class StageTrainer:
         first_step = self._progress["step"]
         if first_step >= settings.steps:
             return
-        stage = self._accelerate()
         seed = [config.seed, len(self._checkpoint.history), first_step]
         # All processes draw the same step counts, so that none waits for another.
         rng = np.random.default_rng(seed)
-        segments = Segments(self._run.dataset.training, settings.batch, [*seed, hardware.rank])
-        fresh = [initial_step_state(self._live.model, settings.batch)] * self._live.most_calls
-        lanes: dict[int, list[StepState]] = {}
+        feed = self._open_feed([*seed, hardware.rank])
+        differentiate, update = self._accelerate(rng)
         curves = SummaryWriter(self._run.folder / "curves") if hardware.leads else None
         bar = tqdm(desc=self._live.name, initial=first_step, total=settings.steps, disable=not hardware.leads)
         losses, bad_steps, saved_at = [], 0, time.monotonic()
 
-        loader = DataLoader(segments, batch_size=None, num_workers=self._run.workers)
-        for step, (batch, lane, keep_state) in zip(range(first_step + 1, settings.steps + 1), loader, strict=False):
-            states = _carry_over(lanes.get(lane, fresh), keep_state.to(self._device))
-            with hardware.autocast():
-                loss, lanes[lane] = stage(batch.to(self._device), states, rng)
-            loss.backward()
-            with hardware.autocast():
-                updated = self._optimiser.step(step - 1)
-            if updated:
-                bad_steps = 0
+        while (step := self._progress["step"] + 1) <= settings.steps:
+            loss, finite, states = differentiate(*feed.take(rng))
+            losses.append(loss.item())
+            bad_steps = 0 if finite else bad_steps + 1
+            if not bad_steps:
+                feed.carry(states)
+                self._optimiser.schedule(step - 1)
+                update()
                 self._update_average(step)
-            else:
-                bad_steps += 1
-                del lanes[lane]
             if bad_steps == MAX_BAD_STEPS:
                 raise DfmError(f"training diverged; lower {self._live.name}.learning_rate and run it again")
             self._progress["step"] = step
             self._progress["audio_hours"] += settings.batch * hardware.processes * config.data.segment_seconds / 3600
-            losses.append(loss.item())
             bar.update()
 
             figures = {}
@@ -111,23 +111,49 @@ class StageTrainer:
         if curves:
             curves.close()
 
-    def _accelerate(self) -> nn.Module:
-        if self._checkpoint.config.compile:
+    def _open_feed(self, seed: list[int]) -> Feed:
+        settings = self._settings
+        segments = Segments(self._run.dataset.training, settings.batch, seed)
+        # A worker mixes whole scenes, so its segments come in bursts.
+        ahead = LANES * self._checkpoint.config.data.segments_per_scene if self._run.workers else None
+        on_gpu = self._device.type == "cuda"
+        loader = DataLoader(segments, None, num_workers=self._run.workers, prefetch_factor=ahead, pin_memory=on_gpu)
+        fresh = [initial_step_state(self._average.model, settings.batch)] * self._live.most_calls
+        return Feed(loader, fresh, settings.repeats, self._device)
+
+    def _accelerate(self, rng: np.random.Generator) -> tuple[Differentiate, Callable[[], None]]:
+        """The two halves of a step, as fast as the config and the hardware allow."""
+        hardware, compiles = self._run.hardware, self._checkpoint.config.compile
+        compiles_for_gpu = compiles and self._device.type == "cuda"
+        if compiles_for_gpu:
+            from dfm_train.networks.fused_lstm import fuse_lstms  # Triton comes only with PyTorch's CUDA build.
+
+            fuse_lstms(self._live.model)
+        if compiles:
             torch.compiler.reset()
             for network in (*self._live.model.children(), self._live.loss):
                 network.compile(dynamic=False)
-        if self._run.hardware.processes == 1:
-            return self._live
-        # Splitting compiled graphs to overlap communication does not pay at this size.
-        torch._dynamo.config.optimize_ddp = False
-        return nn.parallel.DistributedDataParallel(self._live)
+        stage: nn.Module = self._live
+        if hardware.processes > 1:
+            # Splitting compiled graphs to overlap communication does not pay at this size.
+            torch._dynamo.config.optimize_ddp = False
+            stage = nn.parallel.DistributedDataParallel(self._live)
+
+        def differentiate(batch: Batch, states: list[StepState]) -> tuple[Tensor, Tensor, list[StepState]]:
+            with hardware.autocast():
+                loss, states = stage(batch, states, rng)
+            finite = self._optimiser.differentiate(loss)
+            return loss.detach(), finite, trees.tree_map(Tensor.detach, states)
+
+        update = hardware.autocast()(self._optimiser.update)
+        if compiles_for_gpu and hardware.processes == 1 and self._live.always_alike:
+            return Replayed(differentiate), Replayed(update)
+        return differentiate, update
 
     @torch.no_grad()
     def _update_average(self, step: int) -> None:
         decay = min(self._settings.ema, step / (step + 9))
-        for average, live in zip(self._average.parameters(), self._live.parameters(), strict=True):
-            if live.requires_grad:
-                average.lerp_(live, 1 - decay)
+        torch._foreach_lerp_(*self._averaged_pairs, 1 - decay)
 
     @torch.no_grad()
     def _validate(self) -> dict[str, float]:
@@ -172,10 +198,3 @@ class StageTrainer:
             "optimiser": self._optimiser.tensors(),
         }
         checkpoint.save(self._run.folder / RESUME_FILE)
-
-
-def _carry_over(states: list[StepState], keep: Tensor) -> list[StepState]:
-    def kept(part: Tensor) -> Tensor:
-        return part.detach().float() * keep.view(-1, *[1] * (part.ndim - 1))
-
-    return [StepState(*(tuple(map(kept, network)) for network in state)) for state in states]

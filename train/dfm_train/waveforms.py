@@ -34,3 +34,10 @@ class Synthesis(nn.Module):
         parts = windowed.unflatten(-1, (overlap, -1)).unbind(2)
         shifted = [functional.pad(part, (0, 0, i - overlap + 1, -i)) for i, part in enumerate(parts)]
         return sum(shifted[1:], shifted[0]).flatten(1)
+
+
+def powers(waveform: Tensor, window: Tensor) -> Tensor:
+    """(stream, time, bin), with the waveform's mean power."""
+    frames = waveform.unfold(-1, len(window), len(window) // 2) * (window / window.norm())
+    spectra = torch.view_as_real(torch.fft.rfft(frames))
+    return spectra[..., 0].square() + spectra[..., 1].square()

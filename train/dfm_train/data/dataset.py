@@ -15,8 +15,8 @@ from dfm_train.data.scenes import SceneMixer
 # Apart from the config's seed, so that all runs on a corpus are judged on the same scenes.
 VALIDATION_SEED = 1234
 VALIDATION_BATCH = 8
-# PESQ and SI-SDR mean nothing without speech, or without noise.
-SCORABLE = {"noise_alone": 0, "clean_speech": 0, "level_jump": 0}
+# PESQ and SI-SDR mean nothing without speech, or without noise, and their references stay as recorded.
+SCORABLE = {"noise_alone": 0, "clean_speech": 0, "level_jump": 0, "floor_removed": 0}
 
 
 @dataclass

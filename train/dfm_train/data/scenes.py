@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from dfm_stream.signal_format import SignalFormat
 from dfm_stream.stft import OverlapAdd, Samples, Spectra, Stft
 from dfm_train.config import DataConfig
-from dfm_train.data import damage, tracks, voices
+from dfm_train.data import damage, targets, tracks, voices
 from dfm_train.data.corpus import Corpus
 from dfm_train.data.rooms import Rooms
-from dfm_train.data.synthetic import GENERATORS
+from dfm_train.data.synthetic import GENERATORS, rumble
 from dfm_train.data.tracks import Rng
 
 WIDE_RATE, FULL_RATE = 16000, 48000
@@ -56,7 +56,12 @@ class SceneMixer:
 
         heard, clean = self._voice(rng, tracks.talker(rng, self.speech, group, clip, rate, speed, length), rate)
         noise = self._noise(rng, rate, length)
-        snr_db = rng.uniform(25, 70) if rng.random() < self.config.clean_speech else rng.uniform(*self.config.snr_db)
+        if rng.random() < self.config.clean_speech:
+            snr_db = rng.uniform(25, 70)
+        else:
+            snr_db = rng.uniform(*self.config.snr_db)
+            if self.config.floor_removed and rng.random() < self.config.floor_removed:
+                clean = targets.without_floor(clean)
         if rng.random() < self.config.noise_alone:
             heard = clean = np.zeros_like(clean)
         scene = Scene(heard + noise * np.float32(10 ** (-snr_db / 20)), clean, np.ones(frames, np.float32))
@@ -78,6 +83,8 @@ class SceneMixer:
 
     def _voice(self, rng: Rng, voice: Samples, rate: int) -> tuple[Spectra, Spectra]:
         """The voice at the microphone and the target, scaled so that the active target has unit power."""
+        if self.config.rumble:
+            voice = targets.without_rumble(voice, rate)
         if rng.random() < self.config.held_vowel:
             voice = voices.hold_vowel(rng, voice, rate)
         if rng.random() < self.config.reverb:
@@ -110,6 +117,9 @@ class SceneMixer:
                 spectra *= _random_curve(rng, np.linspace(0, 1, len(spectra)), rng.integers(2, 12), 4)[:, None]
             spectra *= np.float32(10 ** (-rng.uniform(0, 20) / 20 if layer else 0) / _rms(spectra))
             layers.append(spectra)
+        if self.config.rumble and rng.random() < self.config.rumble:
+            spectra = self._spectra(rumble(rng, rate, length), rate)
+            layers.append(spectra * np.float32(10 ** (rng.uniform(-10, 15) / 20) / _rms(spectra)))
         noise = sum(layers[1:], layers[0])
         return noise * np.float32(1 / _rms(noise))
 

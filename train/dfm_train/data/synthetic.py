@@ -1,4 +1,4 @@
-"""Noises that are easier to make than to collect: hiss, hum, motors, sirens, beeps and clatter."""
+"""Noises that are easier to make than to collect: hiss, hum, motors, sirens, beeps, clatter and rumble."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,6 +64,14 @@ def clatter(rng: Rng, rate: int, length: int) -> Samples:
         strikes[rng.integers(length, size=count)] = rng.lognormal(0, 0.7, count)
         track += oaconvolve(strikes, ring + click)[:length]
     return track
+
+
+def rumble(rng: Rng, rate: int, length: int) -> Samples:
+    """Gusts below the voice: wind, a draught, or a knock on the stand."""
+    knots = int(2 * np.exp(rng.uniform(np.log(8), np.log(120))) * length / rate) + 2
+    gusts = np.interp(np.arange(knots), np.linspace(0, knots, 12), rng.lognormal(0, rng.uniform(0.2, 2), 12))
+    pressure = rng.standard_normal(knots) * gusts
+    return np.interp(np.linspace(0, knots - 1, length), np.arange(knots), pressure).astype(np.float32)
 
 
 def _oscillate(rng: Rng, pitch_hz: NDArray[np.floating], rate: int) -> Samples:

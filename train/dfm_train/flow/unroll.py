@@ -85,4 +85,4 @@ def _reorder_frames(frames: Tensor, order: Tensor) -> Tensor:
 
 def _reorder_latent(latent: Latent, order: Tensor) -> Latent:
     index = _flat_index(order, len(order), 1).T.flatten()
-    return Latent(*(part.flatten(1, 2).index_select(1, index).view(part.shape) for part in latent))
+    return Latent(*(part.flatten(1, 2).index_select(1, index).view(part.shape) for part in latent.parts))

@@ -38,8 +38,8 @@ class Refiner(nn.Module):
         """Returns x̂1 and the next step's `carry`. The first step's `carry` is its `z`."""
         bands = carry.bands + self.merge_bands(torch.cat([carry.bands, z.bands - carry.bands], -1))
         bands, state = self.blocks(bands, state)
-        carry = Latent(bands, carry.patches + self.merge_patches(z.patches - carry.patches))
+        carry = Latent(bands, carry.patches + self.merge_patches(z.patches - carry.patches), carry.earlier)
         features = self.decoder.patch_features(carry)
         progress = (x - x0) * self.decoder.to_bins(self.trust(features)).tanh()
-        estimate = self.decoder.apply_mask(features, x0) + progress
+        estimate = self.decoder.apply_mask(features, x0, carry.earlier) + progress
         return estimate + self.expander(bands, x) if self.expander else estimate, carry, state

@@ -12,6 +12,7 @@ from dfm_train.stages.stage import Stage
 class DiscriminativeStage(Stage):
     name = "discriminative"
     learners = ("encoder", "decoder")
+    always_alike = True
 
     def forward(
         self, batch: Batch, states: list[StepState], rng: np.random.Generator

@@ -17,6 +17,8 @@ from dfm_train.networks.model import DfmModel
 
 class Stage(nn.Module, ABC):
     name: ClassVar[str]
+    # Every step runs the same kernels and draws nothing at random, so that a GPU can replay it.
+    always_alike: ClassVar[bool] = False
     noise_scales: Tensor
 
     def __init__(self, model: DfmModel, config: Config) -> None:
