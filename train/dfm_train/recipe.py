@@ -77,6 +77,7 @@ def _starting_point(config: Config, folder: Path, init: str | None) -> Checkpoin
 
 def _resumed(config: Config, path: Path) -> Checkpoint:
     earlier = load_checkpoint(path)
+    config = _sized_like(config, earlier.config)
     if (earlier.config.network, earlier.config.signal) != (config.network, config.signal):
         raise DfmError(f"the config's [network] and [signal] must match those of {path}")
     changed = any(getattr(earlier.config, name) != getattr(config, name) for name in ("data", "loss", "flow"))
@@ -89,6 +90,7 @@ def _resumed(config: Config, path: Path) -> Checkpoint:
 def _initialised(config: Config, init: str) -> Checkpoint:
     """Another kind of velocity net starts afresh. The difficulty predictor needs only the encoder, and is kept."""
     earlier = load_checkpoint(init)
+    config = _sized_like(config, earlier.config)
     if _encoder_settings(earlier.config) != _encoder_settings(config):
         raise DfmError(f"the config's [network] and [signal] must match those of {init}, except for the velocity net")
     model = trained = earlier.model()
@@ -97,6 +99,12 @@ def _initialised(config: Config, init: str) -> Checkpoint:
         model.adopt(trained)
         model.difficulty = trained.difficulty
     return Checkpoint(config, {"weights": model.state_dict()}, earlier.history)
+
+
+def _sized_like(config: Config, earlier: Config) -> Config:
+    """The encoder's keys that `config` leaves out follow the weights that it starts from."""
+    left_out = earlier.network.model_dump(exclude=VELOCITY_NET_KEYS | config.network.model_fields_set | {"encoder"})
+    return config.model_copy(update={"network": config.network.model_copy(update=left_out)})
 
 
 def _encoder_settings(config: Config) -> object:
