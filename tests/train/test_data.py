@@ -26,6 +26,8 @@ EVENTS = (
     "narrow_band",
     "held_vowel",
     "whisper",
+    "rumble",
+    "floor_removed",
 )
 
 

@@ -6,7 +6,8 @@ from typing import Generic, ParamSpec, TypeVar
 import torch
 from torch.utils import _pytree as trees
 
-Inputs, Result = ParamSpec("Inputs"), TypeVar("Result")
+Inputs = ParamSpec("Inputs")
+Result = TypeVar("Result")
 # Compiling, tuning and first allocations cannot be recorded.
 PLAIN_CALLS = 3
 

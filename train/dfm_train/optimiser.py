@@ -30,7 +30,7 @@ class Optimiser:
         """Replace the gradients with those of `loss`, clipped. Returns whether they are finite."""
         for optimiser, _ in self._groups:
             optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         return nn.utils.clip_grad_norm_(self._parameters.values(), MAX_GRADIENT_NORM).isfinite()
 
     def schedule(self, step: int) -> None:
