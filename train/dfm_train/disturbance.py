@@ -39,6 +39,8 @@ class Disturbance(nn.Module):
     def band_powers(self, powers: Tensor) -> Tensor:
         return powers @ self.bank
 
+    # Triton 3.6 fails on the kernel that these small steps are fused into.
+    @torch.compiler.disable
     def forward(self, heard: Tensor, wanted: Tensor) -> Tensor:
         """From (stream, time, band) powers, roughly how many points of PESQ's raw scale each stream loses."""
         total = wanted.sum(-1, keepdim=True)

@@ -11,7 +11,7 @@ import onnxruntime
 
 from dfm_stream.backends.cuda_driver import NO_GPU_ADVICE, require_gpu
 from dfm_stream.backends.interface import GPU_BATCH_SIZES, Call, CallSize, Memory, Tensor
-from dfm_stream.backends.onnx_session import bind_tensors, session_options
+from dfm_stream.backends.onnx_session import ERRORS_ONLY, bind_tensors, session_options
 from dfm_stream.errors import DfmError
 from dfm_stream.model_folder import Graph
 
@@ -30,6 +30,8 @@ class OnnxCuda:
         self._gpu, self._device = gpu, CudaDevice(gpu)
         self._sessions: dict[tuple[str, CallSize], onnxruntime.InferenceSession] = {}
         self._graph_ids = itertools.count(1)
+        # Or each session warns that CUDA is built in, and not a plug-in.
+        onnxruntime.set_default_logger_severity(ERRORS_ONLY)
         # It prints what it cannot load instead of raising; the session below is the real check.
         with contextlib.redirect_stdout(io.StringIO()):
             onnxruntime.preload_dlls()
