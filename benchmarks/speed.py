@@ -1,8 +1,8 @@
 """Times dfm-stream and its peers hop by hop on one thread, taking turns, and prints a Markdown table."""
 
 import argparse
-import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import soxr
 from dfm_stream.demo import RECORDING
 from dfm_stream.enhancer import Enhancer
 from dfm_stream.files.decoding import read_mono
-from dfm_stream.stft import Samples
+from hops import Blocks, Timed, run_hops
 from peers import PEERS
 
 ROUNDS = 5
@@ -21,7 +21,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("audio", type=Path, nargs="?", default=RECORDING)
     audio, audio_rate = read_mono(parser.parse_args().audio, 60)
-    subjects: dict[str, tuple[int, int, Callable[[Samples], object]]] = {}
+    subjects: dict[str, tuple[int, int, Callable[[Blocks], Timed]]] = {}
     for name, enhancer in {
         "dfm-stream": Enhancer(48000),
         "dfm-stream, 1 step": Enhancer(48000, steps=1),
@@ -30,17 +30,14 @@ def main() -> None:
         "dfm-stream, 1 step, 16 kHz": Enhancer(16000, steps=1),
     }.items():
         enhancer.warm_up()
-        subjects[name] = (enhancer.sample_rate, enhancer.block_samples, enhancer.process)
-    subjects |= {name: (peer.rate, peer.hop, peer().process) for name, peer in PEERS.items()}
+        subjects[name] = (enhancer.sample_rate, enhancer.block_samples, partial(run_hops, enhancer.process))
+    subjects |= {name: (peer.rate, peer.hop, peer().run) for name, peer in PEERS.items()}
 
     seconds: dict[str, list[float]] = {name: [] for name in subjects}
     for _ in range(ROUNDS):
-        for name, (rate, hop, process) in subjects.items():
+        for name, (rate, hop, run) in subjects.items():
             samples = soxr.resample(audio, audio_rate, rate)
-            for block in samples[: len(samples) // hop * hop].reshape(-1, hop):
-                started = time.perf_counter()
-                process(block)
-                seconds[name].append(time.perf_counter() - started)
+            seconds[name].extend(run(samples[: len(samples) // hop * hop].reshape(-1, hop))[1])
     print("| | kHz | hop ms | p50 ms | p99 ms | real-time factor |\n|---|---|---|---|---|---|")
     for name, (rate, hop, _) in subjects.items():
         p50, p99 = np.percentile(seconds[name], [50, 99]) * 1000

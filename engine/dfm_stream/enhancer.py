@@ -180,8 +180,8 @@ class Enhancer:
             self._latest.append(solution)
         if self.on_frames:
             self.on_frames(
-                np.max([solution.steps for solution in self._latest], axis=0),
-                np.max([solution.speech_probability for solution in self._latest], axis=0),
+                np.array([solution.steps for solution in self._latest]).max(axis=0),
+                np.array([solution.speech_probability for solution in self._latest]).max(axis=0),
             )
         return clean
 

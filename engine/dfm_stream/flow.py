@@ -5,7 +5,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,6 @@ from dfm_stream.signal_format import SignalFormat
 
 MAX_STEPS = 32
 CALLS_PER_STEP = {"euler": 1, "midpoint": 2}
-
-Point = TypeVar("Point", bound=Any)
 
 
 @dataclass(frozen=True)
@@ -54,13 +52,13 @@ class Flow:
             scales[0] = scales[1, : signal.whole_bins] = self.sigma
         return scales
 
-    def start(self, x0: Point, noise: Point) -> Point:
+    def start[Point: Any](self, x0: Point, noise: Point) -> Point:
         """`noise` is already scaled by `noise_scales`."""
         start: Point = x0 + noise if self.starts_from == "noisy" else noise
         return start
 
 
-def integrate(
+def integrate[Point: Any](
     estimate: Callable[[int, Point], Point], x: Point, fractions: Iterable[Point], calls_per_step: int
 ) -> Point:
     """Follow v = (x̂1 - x) / (1 - ζ) from `x`, where x̂1 = `estimate(call, x)`. `plan_calls` gives the fractions.

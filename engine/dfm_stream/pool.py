@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,8 +19,6 @@ from dfm_stream.sample_types import Layout, to_channels
 from dfm_stream.stft import Samples
 
 MAX_STREAMS = 4096
-
-Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass
@@ -73,7 +71,7 @@ class StreamPool:
     def __contains__(self, key: Hashable) -> bool:
         return key in self._streams
 
-    def process(self, chunks: Mapping[Key, ArrayLike]) -> dict[Key, NDArray[Any]]:
+    def process[Key: Hashable](self, chunks: Mapping[Key, ArrayLike]) -> dict[Key, NDArray[Any]]:
         """Each key's chunk, a multiple of `block_samples`, comes back as long and `latency_samples` late.
 
         A new key joins, and a stream that is left out waits. If this raises `DfmError`, no stream has changed.

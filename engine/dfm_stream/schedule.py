@@ -31,7 +31,7 @@ def adaptive_sizes(difficulty: NDArray[np.float32], block: int, max_steps: int, 
     sizes = np.zeros((len(difficulty), max_steps))
     weights = decaying_weights(max_steps, decay)
     for start in range(0, len(difficulty), block):
-        d = min(difficulty[start : start + block].mean(), MAX_DIFFICULTY)
+        d = min(float(difficulty[start : start + block].mean()), MAX_DIFFICULTY)
         steps, threshold = 1, weights[0]
         while d > threshold and steps < max_steps:
             threshold += weights[steps]

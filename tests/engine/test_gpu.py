@@ -1,5 +1,6 @@
 """Each GPU back end against the CPU; and what users without a usable GPU are told."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from dfm_stream import DfmError, Enhancer, StreamPool, enhance
+from dfm_stream.backends.cuda_driver import require_gpu
 from dfm_stream.backends.tensorrt_engines import import_tensorrt
 from dfm_stream.devices import BACKENDS
 from support.commands import run
@@ -21,7 +23,15 @@ def backend(request):
             import_tensorrt()
         except DfmError as error:
             pytest.skip(str(error))
+        if "rtx" in import_tensorrt().__name__ and is_hopper():
+            pytest.skip("TensorRT-RTX does not support this GPU")
     return request.param
+
+
+def is_hopper():
+    major, compute_capability_major = ctypes.c_int(), 75
+    require_gpu(0).cuDeviceGetAttribute(ctypes.byref(major), compute_capability_major, 0)
+    return major.value == 9
 
 
 @pytest.mark.gpu

@@ -1,3 +1,4 @@
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,11 @@ def mixer_with(corpus):
         return load_dataset(config, [speech], [noise], cache).training
 
     return make
+
+
+def test_a_worker_is_not_sent_a_copy_of_the_audio(mixer_with):
+    speech = mixer_with().speech
+    assert len(pickle.dumps(speech)) < min(clip.length for clip in speech.clips)
 
 
 @pytest.fixture(scope="module")

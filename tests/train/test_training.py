@@ -53,6 +53,11 @@ def test_a_seed_fixes_the_result(corpus, tmp_path):
     assert "encoder" in changed_networks(weights(tmp_path / "a"), weights(tmp_path / "c"))
 
 
+def test_workers_mix_the_data(corpus, tmp_path):
+    assert train([config(tmp_path, {"discriminative": 3}), *corpus, "-o", str(tmp_path / "run"), "--workers", "1"]) == 0
+    assert load_checkpoint(tmp_path / "run").history[0]["step"] == 3
+
+
 def test_a_killed_run_resumes(corpus, tmp_path):
     arguments = [*corpus, "-o", str(tmp_path / "run")]
     endless = config(tmp_path, {"discriminative": 100000}, f"checkpoint_seconds = 0\n{TINY}")

@@ -1,18 +1,15 @@
 """Records a function's GPU kernels once and replays them: a small net's kernels take less time than launching them."""
 
 from collections.abc import Callable
-from typing import Generic, ParamSpec, TypeVar
 
 import torch
 from torch.utils import _pytree as trees
 
-Inputs = ParamSpec("Inputs")
-Result = TypeVar("Result")
 # Compiling, tuning and first allocations cannot be recorded.
 PLAIN_CALLS = 3
 
 
-class Replayed(Generic[Inputs, Result]):
+class Replayed[**Inputs, Result]:
     """`function` takes and returns nested tensors of fixed shapes, and never waits for the GPU."""
 
     def __init__(self, function: Callable[Inputs, Result]) -> None:

@@ -6,7 +6,6 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import distributed
@@ -14,7 +13,6 @@ from torch import distributed
 from dfm_stream.devices import parse_device
 from dfm_stream.errors import DfmError
 
-Item = TypeVar("Item")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
@@ -36,7 +34,7 @@ class Hardware:
             native = any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16"))
         return torch.autocast(self.device.type, torch.bfloat16, enabled=native)
 
-    def gather(self, item: Item) -> list[Item]:
+    def gather[Item](self, item: Item) -> list[Item]:
         """Every process's item. It also makes them wait for each other."""
         items = [item] * self.processes
         if self.processes > 1:

@@ -55,7 +55,7 @@ class TensorRt:
                 path.unlink()
                 raise DfmError(
                     f"TensorRT could not load its engine on the {self._device.description}, so the cached copy was "
-                    "removed. Try again, or use --backend onnxruntime. TensorRT-RTX supports RTX GPUs only"
+                    "removed. If it fails again, use --backend onnxruntime. TensorRT-RTX cannot use an H100 or H200"
                 )
             self._engines[graph.name, size] = engine
         return self._engines[graph.name, size]

@@ -69,7 +69,9 @@ def _measure_here(case: Case, noisy: NDArray[np.float32], seconds: float, launch
     start_up_seconds, size = time.time() - launched_at, engine.block_samples
     noisy = np.resize(noisy, max(round(seconds * case.rate / size), 1) * size)
     timing = time_blocks(engine, noisy) if isinstance(engine, Enhancer) else time_pool(engine, noisy)
-    latency_ms, peak_memory_mb = 1000 * engine.latency_samples / engine.output_rate, _peak_memory_mb()
+    # A pool takes whole blocks, so its own figure leaves out the wait for one.
+    waiting = size / case.rate if isinstance(engine, StreamPool) else 0
+    latency_ms, peak_memory_mb = 1000 * (engine.latency_samples / engine.output_rate + waiting), _peak_memory_mb()
     return Result(case, _with_each_network(timing, case), latency_ms, start_up_seconds, peak_memory_mb)
 
 

@@ -1,5 +1,6 @@
 """Folders of audio, decoded once into a memory-mapped cache, split and weighted for sampling."""
 
+import functools
 import hashlib
 import json
 import math
@@ -50,7 +51,7 @@ class Corpus:
     times the `weights` of any folder names on its path.
     """
 
-    def __init__(self, audio: NDArray[np.int16], clips: Sequence[Clip], weights: Mapping[str, float]) -> None:
+    def __init__(self, audio: Path, clips: Sequence[Clip], weights: Mapping[str, float]) -> None:
         self._audio, self._weights, self.clips = audio, weights, clips
         groups = defaultdict(list)
         for clip in clips:
@@ -73,7 +74,7 @@ class Corpus:
 
     def read(self, clip: Clip, start: int, length: int) -> Samples:
         stop = min(start + length, clip.length)
-        return self._audio[clip.offset + start : clip.offset + stop] * np.float32(1 / 32768)
+        return _mapped(self._audio)[clip.offset + start : clip.offset + stop] * np.float32(1 / 32768)
 
     def split(self, fraction: float, *, whole_folders: bool) -> tuple["Corpus", "Corpus"]:
         """Training and held-out parts, chosen by a hash of the names so that every machine agrees."""
@@ -102,7 +103,13 @@ def load_corpus(folders: Sequence[Path], cache: Path, weights: Mapping[str, floa
     if len(clips) < 2:
         names = ", ".join(map(str, folders))
         raise DfmError(f"{names}: need at least two audio files that are not silent, to train and to validate")
-    return Corpus(np.asarray(np.memmap(audio_path, np.int16, "r")), clips, weights)
+    return Corpus(audio_path, clips, weights)
+
+
+@functools.cache
+def _mapped(path: Path) -> NDArray[np.int16]:
+    """Each process maps the cache itself: a worker that was handed the array would get a copy of it all."""
+    return np.asarray(np.memmap(path, np.int16, "r"))
 
 
 def _draw(rng: np.random.Generator, cumulative_odds: NDArray[np.float64]) -> int:

@@ -50,7 +50,7 @@ class SceneMixer:
         if rng.random() < 0.3 or self.signal.heard_bins:
             bandwidth = min(bandwidth, WIDE_RATE / 2)
         if rng.random() < self.config.narrow_band:
-            bandwidth = rng.choice([3400, 4000, 4000, 5512, 7000, 11025, 12000])
+            bandwidth = int(rng.choice([3400, 4000, 4000, 5512, 7000, 11025, 12000]))
         rate = WIDE_RATE if bandwidth <= WIDE_RATE / 2 else FULL_RATE
         length = frames * self.signal.hop_samples(rate)
 

@@ -86,7 +86,7 @@ def read_recordings(pairs: Sequence[Pair]) -> list[Recording]:
 def sweep_snr(checkpoint: Checkpoint, recordings: Sequence[Recording]) -> SnrSweep:
     stage, latents = _stage(checkpoint), []
     for recording in recordings:
-        gains = [*(10 ** (-snr / 20) / recording.noise.std() for snr in SNRS_DB), 0]
+        gains = [*(10 ** (-snr / 20) / float(recording.noise.std()) for snr in SNRS_DB), 0.0]
         latents.append(_latents(stage, _mix(recording, gains, stage.config.signal).noisy))
     means = torch.stack([part.mean(1) for part in latents], 1)
     tsne = TSNE(perplexity=min(30, len(means.flatten(0, 1)) / 3), random_state=0)
