@@ -90,3 +90,4 @@ def test_the_benchmark_times_pools(tmp_path):
     run("dfm-bench", "--streams", 1, 4, "--seconds", 0.5, "--steps", 2, "--json", tmp_path / "report.json")
     rows = json.loads((tmp_path / "report.json").read_text())["results"]
     assert [(row["streams"], row["blocks_by_steps"]) for row in rows] == [(1, {"2": 50}), (4, {"2": 200})]
+    assert [row["latency_ms"] for row in rows] == [20, 20]
