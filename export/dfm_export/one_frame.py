@@ -130,7 +130,8 @@ class _Rebuilder:
         forms = self._forms[name]
         if shape not in forms:
             source = self._source(name)
-            forms[shape] = f"{source}_{len(forms)}"
+            # PyTorch numbers its own tensors, so a bare number could clash with one of them.
+            forms[shape] = f"{source}_form_{len(forms)}"
             target = helper.make_tensor(f"{forms[shape]}_shape", onnx.TensorProto.INT64, [len(shape)], shape)
             self._constants[target.name] = target
             self._nodes.append(helper.make_node("Reshape", [source, target.name], [forms[shape]]))

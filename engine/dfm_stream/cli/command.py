@@ -23,8 +23,9 @@ class Command(argparse.ArgumentParser):
         self._action, self._extra = action, extra
 
     def __call__(self, argv: Sequence[str] | None = None) -> int:
-        # Collecting Numba's objects at exit would take a fifth of a short run.
-        atexit.register(gc.freeze)
+        # Collecting Numba's objects at exit would take a fifth of a short run. But Triton reports what is left.
+        if argv is None and self._extra is None:
+            atexit.register(gc.freeze)
         try:
             return self._action(self.parse_args(argv)) or 0
         except (DfmError, OSError) as error:
