@@ -12,6 +12,8 @@ OVERSAMPLING = 8
 HIGHEST_NOTE_HZ = 950
 # How often no words come first to show that the note is a voice.
 OPENS_WITH_THE_NOTE = 0.4
+# How often the note is reached from a lower one, with the vibrato coming in after the slide.
+SLIDES = 0.4
 
 
 def hold_vowel(rng: np.random.Generator, voice: Samples, rate: int) -> Samples:
@@ -37,7 +39,11 @@ def hold_vowel(rng: np.random.Generator, voice: Samples, rate: int) -> Samples:
         return np.interp(seconds, knots, rng.normal(0, depth, len(knots))).astype(np.float32)
 
     vibrato = rng.uniform(0, 0.045 * rise**0.5) * np.sin(2 * np.pi * rng.uniform(4.5, 7) * seconds)
-    phase = np.cumsum(1 + vibrato + wander(0.02, 2) + wander(0.004, 60)) * OVERSAMPLING * rise
+    arrived = np.ones_like(seconds)
+    if rng.random() < SLIDES:
+        arrived = ((seconds - rng.uniform(0, 0.4) * seconds[-1]) / rng.uniform(0.05, 0.4)).clip(0, 1)
+    note = np.maximum(rise * 2 ** (-rng.uniform(0.1, 0.8) * (1 - arrived)), 0.8)
+    phase = np.cumsum(note * (1 + vibrato * arrived**2 + wander(0.02, 2) + wander(0.004, 60))) * OVERSAMPLING
     held = np.interp(phase % len(cycle), np.arange(len(cycle)), cycle) * np.exp(wander(0.12, 4) + wander(0.03, 60))
     held *= np.linspace(1, rng.uniform(0.4, 0.9), len(held))
     before = voice[:centre]
