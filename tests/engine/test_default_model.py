@@ -100,6 +100,13 @@ def test_recovery_half_a_second_after_a_30_db_event(event):
     assert recovered > undisturbed - 1.5
 
 
+def test_gusts_below_the_voice_are_removed():
+    clean, rng = clip("woman", seconds=6), np.random.default_rng(0)
+    gusts = soxr.resample(rng.standard_normal(6 * 60), 60, RATE)[: len(clean)]
+    gusts *= np.sin(np.linspace(0, 3 * np.pi, len(clean))) ** 8
+    assert si_sdr(clean, enhance(clean + gusts * 2 * clean.std() / gusts.std(), RATE)) > 15
+
+
 def test_a_dc_offset_does_not_hurt_the_speech():
     noisy, clean = noisy_speech()
     assert si_sdr(clean, enhance(noisy + 0.05, RATE)) > si_sdr(clean, enhance(noisy, RATE)) - 1.5
