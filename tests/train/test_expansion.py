@@ -55,7 +55,7 @@ def test_the_input_lacks_the_band_that_the_target_has_and_is_aligned_with_it(cor
     speech, noise, cache = map(Path, corpus[1::2])
     mixer, _ = open_mixers(Config(signal=TELEPHONE.signal, flow=TELEPHONE.flow, data=quiet), [speech], [noise], cache)
     rng = np.random.default_rng(0)
-    noisy, clean, _ = (part.numpy() for part in encode_scenes([mixer.mix(rng, 150) for _ in range(8)], mixer.signal))
+    noisy, clean, _ = (part.numpy() for part in encode_scenes([mixer.mix(rng, 150) for _ in range(48)], mixer.signal))
     assert not noisy[..., 80:].any()
     assert clean[..., 80:140].std() > 0.05
     assert decibels(noisy[..., :60] - clean[..., :60]) < decibels(clean[..., :60]) - 6

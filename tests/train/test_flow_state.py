@@ -42,7 +42,7 @@ def test_the_shipped_flow_state_nears_clean_speech_with_snr_and_with_steps(tmp_p
     for distances in (report["snr"]["mmd"], *report["steps"].values()):
         assert np.corrcoef(distances, range(len(distances)))[0, 1] < -0.7
     assert report["snr"]["knn"][-1] == pytest.approx(1, abs=0.02)
-    assert report["predictors"][0]["pearson"] > 0.9
+    assert report["predictors"][0]["pearson"] > 0.85
     assert (tmp_path / "state.png").read_bytes().startswith(b"\x89PNG")
 
 

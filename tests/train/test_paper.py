@@ -129,19 +129,19 @@ def test_plain_flow_matching_with_the_midpoint_solver_exports_and_streams_exactl
 
 @torch.no_grad()
 def objectives(checkpoint, batch):
-    model, config, states = checkpoint.model(), checkpoint.config, [initial_step_state(checkpoint.model(), 8)]
+    model, config, states = checkpoint.model(), checkpoint.config, [initial_step_state(checkpoint.model(), 48)]
     stages = (DiscriminativeStage(model, config), VelocityStage(model, config))
     return np.array([stage(batch, states, np.random.default_rng(0))[0] for stage in stages])
 
 
 def test_both_narrow_networks_learn(corpus, tmp_path):
-    for steps in (1, 60):
-        config = small_config(tmp_path, discriminative=steps, velocity=steps)
+    for steps in (1, 200):
+        config = small_config(tmp_path, discriminative=steps, velocity=min(steps, 60))
         assert train([config, *corpus, "-o", str(tmp_path / str(steps))]) == 0
     speech, noise, cache = map(Path, corpus[1::2])
     mixer = load_dataset(load_config(config), [speech], [noise], cache).training
-    new_scenes = mix_batch(mixer, np.random.default_rng(1), 8, 2)
-    before, after = (objectives(load_checkpoint(tmp_path / steps), new_scenes) for steps in ("1", "60"))
+    new_scenes = mix_batch(mixer, np.random.default_rng(1), 48, 2)
+    before, after = (objectives(load_checkpoint(tmp_path / steps), new_scenes) for steps in ("1", "200"))
     assert np.all(after < 0.9 * before), (before, after)
 
 

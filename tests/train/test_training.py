@@ -96,7 +96,7 @@ def test_gradients_can_pass_through_the_steps_and_reach_the_encoder(corpus, tmp_
 
 @pytest.mark.parametrize("predicts", ["isnr", "gsnr", "zeta"])
 def test_each_predictor_learns_its_quantity(corpus, tmp_path, predicts):
-    stage = f'steps = 100\nbatch = 4\nwarmup_steps = 0\nlearning_rate = 0.01\nema = 0\npredicts = "{predicts}"\n'
+    stage = f'steps = 180\nbatch = 4\nwarmup_steps = 0\nlearning_rate = 0.01\nema = 0\npredicts = "{predicts}"\n'
     others = "[network]\nvelocity_blocks = 0\n[discriminative]\nsteps = 0\n[velocity]\nsteps = 0\n"
     (tmp_path / "config.toml").write_text(f"{DATA}{others}[difficulty]\n{stage}")
     assert train([str(tmp_path / "config.toml"), *corpus, "-o", str(tmp_path / "run"), "--init"]) == 0
