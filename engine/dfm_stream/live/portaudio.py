@@ -40,7 +40,7 @@ def endpoints(kind: Kind) -> list[Endpoint]:
 class Stream:
     """One direction of audio between a device and a ring."""
 
-    def __init__(self, kind: Kind, device: Endpoint) -> None:
+    def __init__(self, kind: Kind, device: Endpoint, extra_seconds: float = 0) -> None:
         try:
             info = sounddevice.query_devices(device.index)
             channels = min(info[f"max_{kind}_channels"], 2)
@@ -53,7 +53,7 @@ class Stream:
                 device=device.index,
                 channels=channels,
                 dtype="float32",
-                latency="low",
+                latency=info[f"default_low_{kind}_latency"] + extra_seconds,
                 callback=callback_address(kind),
                 userdata=sounddevice._ffi.cast("void *", self.ring.address),
             )

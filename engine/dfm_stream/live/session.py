@@ -14,8 +14,10 @@ from typing import Protocol
 
 from dfm_stream.enhancer import Enhancer
 from dfm_stream.live import portaudio
+from dfm_stream.live.depth import Depth
 from dfm_stream.live.device_route import DeviceRoute
 from dfm_stream.live.endpoints import UnavailableError
+from dfm_stream.live.playback import Playback
 from dfm_stream.live.route import Route
 from dfm_stream.live.worker import BlockReport, Worker
 from dfm_stream.options import Options
@@ -88,24 +90,24 @@ class Session:
         microphone, output = route.connect()
         with ExitStack() as stack:
             capture = stack.enter_context(closing(portaudio.Stream("input", microphone)))
-            playback = stack.enter_context(closing(portaudio.Stream("output", output)))
+            playback = stack.enter_context(closing(Playback(output)))
             enhancer = status.enhancer = self._enhancer_at(capture.rate)
             enhancer.max_attenuation_db = status.max_attenuation_db
             thread = stack.enter_context(ThreadPoolExecutor(1, "dfm-worker"))
             # On the worker's own thread, because ONNX Runtime keeps its CUDA graphs per thread.
             thread.submit(enhancer.warm_up).result()
-            worker = Worker(enhancer, capture.ring, playback.ring, playback.rate, reports)
+            worker = Worker(enhancer, capture.ring, playback.stream.ring, playback.stream.rate, reports)
+            depth = Depth(enhancer.block_samples / enhancer.sample_rate)
             work = thread.submit(worker.run)
             stack.callback(capture.ring.close)
             playback.start()
             capture.start()
             self._has_run = True
             status.connection = f"{route.ends['input']} -> {route.ends['output']}"
-            status.device_seconds = capture.latency_seconds + playback.latency_seconds
             earlier_dropouts = status.dropouts
             heard_at = unmuted_at = time.monotonic()
             while not self._stop.is_set() and not work.done():
-                if not (route.holds(TICK_SECONDS) and capture.active and playback.active):
+                if not (route.holds(TICK_SECONDS) and capture.active and playback.stream.active):
                     break
                 if not route.muted:
                     unmuted_at = time.monotonic()
@@ -114,6 +116,8 @@ class Session:
                         break
                     heard_at = unmuted_at = time.monotonic()
                 status.blocks = [reports.popleft() for _ in range(len(reports))]
+                playback.deepen(depth.extra_seconds(status.blocks), worker)
+                status.device_seconds = capture.latency_seconds + playback.stream.latency_seconds
                 status.dropouts = earlier_dropouts + worker.dropouts
                 self._tell(listeners)
                 enhancer.max_attenuation_db = status.max_attenuation_db
@@ -128,7 +132,11 @@ class Session:
             raise UnavailableError("the audio devices changed")
 
     def _rest(
-        self, route: Route, streams: Sequence[portaudio.Stream], worker: Worker, listeners: Sequence[Listener]
+        self,
+        route: Route,
+        streams: Sequence[Playback | portaudio.Stream],
+        worker: Worker,
+        listeners: Sequence[Listener],
     ) -> bool:
         """Stop the streams while the microphone is muted: waking for silence is most of its cost. False to end."""
         for stream in reversed(streams):

@@ -1,5 +1,6 @@
 """The worker: takes each block from the capture ring, enhances it, and puts it in the playback ring."""
 
+import math
 import time
 from collections import deque
 from typing import NamedTuple
@@ -26,6 +27,9 @@ class BlockReport(NamedTuple):
     work_seconds: float
     # Audio that this block waited behind in the playback ring.
     queued_seconds: float
+    # How much more than its own duration it came after the block before. Infinite as a stream starts.
+    stall_seconds: float
+    device_ran_dry: bool
 
 
 class Worker:
@@ -39,18 +43,23 @@ class Worker:
         self._pacer = Pacer(enhancer.output_rate, output_rate)
         self._hurry_seconds = 0.0
         self._shortfalls_seen: int | None = None
-        self._gaps = 0
+        self._gaps = self._underflows = self._underflows_seen = 0
+        self._next_playback, self._finished_at = playback, -math.inf
         # Compile now, before any audio waits on it.
         silence = ChannelPicker(1, 1)(np.zeros((enhancer.block_samples, 1), np.float32))
         Pacer(enhancer.output_rate, output_rate).pace(silence, 0)
 
     @property
     def dropouts(self) -> int:
-        return self._gaps + self._capture.shortfalls + self._capture.device_glitches + self._playback.device_glitches
+        return self._gaps + self._underflows + self._capture.shortfalls + self._capture.device_glitches
 
     def expect_gap(self) -> None:
         """The streams were stopped on purpose, so starting again is not a dropout."""
         self._shortfalls_seen = None
+
+    def move_to(self, playback: Ring) -> None:
+        """Play into this ring instead, as soon as its device takes from it."""
+        self._next_playback = playback
 
     def run(self) -> None:
         """Until the capture ring is closed."""
@@ -62,11 +71,27 @@ class Worker:
         raw = self._pick(self._capture.read(enhancer.block_samples))
         enhancer.step_limit = 1 if self._hurry_seconds > 0 else MAX_STEPS
         clean = enhancer.process(raw)
+        self._follow_move()
         slack = self._play(clean)
-        work_seconds = time.perf_counter() - started
+        finished = time.perf_counter()
+        work_seconds, stall_seconds = finished - started, finished - self._finished_at - self._block_seconds
+        self._finished_at = finished
         late = work_seconds > LATE_SHARE * self._block_seconds
         self._hurry_seconds = HURRY_SECONDS if late else self._hurry_seconds - self._block_seconds
-        self._reports.append(BlockReport(raw, clean, enhancer.steps_used, work_seconds, max(slack, 0)))
+        self._reports.append(
+            BlockReport(raw, clean, enhancer.steps_used, work_seconds, max(slack, 0), stall_seconds, self._ran_dry())
+        )
+
+    def _follow_move(self) -> None:
+        if (ring := self._next_playback) is not self._playback and ring.seconds_since_played >= 0:
+            self._playback, self._shortfalls_seen, self._underflows_seen = ring, None, 0
+            self._finished_at = -math.inf
+
+    def _ran_dry(self) -> bool:
+        new = self._playback.device_glitches - self._underflows_seen
+        self._underflows_seen += new
+        self._underflows += new
+        return bool(new)
 
     def _play(self, clean: Samples) -> float:
         playback = self._playback

@@ -86,6 +86,26 @@ def test_the_voice_does_not_move_to_the_speakers_when_its_output_goes(server):
         assert not server.speak_and_listen(NOISY[:RATE], "speakers.monitor")[0].any()
 
 
+def test_short_stalls_bring_a_deeper_output_stream_that_replaces_the_first(server):
+    def streams():
+        return {line.split()[0] for line in server.pactl("list", "short", "sink-inputs").splitlines()}
+
+    def replaced_after_a_stall():
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(0.04)
+        process.send_signal(signal.SIGCONT)
+        time.sleep(1)
+        return len(now := streams()) == 1 and now != first
+
+    with server.dfm_stream() as process:
+        first = streams()
+        wait_for(replaced_after_a_stall, "a new stream")
+        virtual, speakers = server.speak_and_listen(NOISY, "dfm_stream", "speakers.monitor")
+        assert "waiting" not in server.log()
+    assert_cleaned(virtual)
+    assert not speakers.any()
+
+
 def test_a_server_restart_is_survived(server):
     with server.dfm_stream():
         server.stop()

@@ -126,6 +126,26 @@ def test_a_backlog_from_a_stalled_output_is_cut_within_two_seconds():
     assert speaker.sharpest_bend < 0.2
 
 
+def test_the_worker_moves_to_a_new_output_once_that_plays_and_keeps_its_count():
+    capture, reports, old, new = Ring(RATE, 1), deque(), Speaker(RATE, BLOCK, 0), Speaker(RATE, BLOCK, 0)
+    worker = Worker(PassThrough(), capture, old, RATE, reports)
+
+    def step():
+        before = old.fill, new.fill
+        capture.write(np.ones((BLOCK, 1), np.float32))
+        worker.step()
+        return old.fill > before[0], new.fill > before[1]
+
+    old.device_glitches = 2
+    new.run_until(0)
+    worker.move_to(new)
+    assert step() == step() == (True, False)
+    new.run_until(0.02)
+    assert step() == (False, True)
+    assert [report.device_ran_dry for report in reports] == [True, False, False]
+    assert worker.dropouts == 2
+
+
 def test_late_blocks_take_one_step_for_a_while(monkeypatch):
     enhancer, capture, limits = PassThrough(), Ring(RATE, 1), []
     worker = Worker(enhancer, capture, Ring(RATE, 1), RATE, deque())
