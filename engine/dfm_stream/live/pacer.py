@@ -34,16 +34,21 @@ class Pacer:
         self._margin, self._speed = MIN_MARGIN + MARGIN_STEP, 1.0
         self._lows: deque[float] = deque(maxlen=WINDOWS_KEPT)
         self._lowest, self._worst, self._elapsed = math.inf, 0.0, 0.0
+        self._highest = self._peak = 0.0
         self._to_cut, self._cut_tail = 0, np.zeros(0, np.float32)
 
     def widen_margin(self) -> None:
         self._margin = min(self._margin + MARGIN_STEP, MAX_MARGIN)
 
-    def resume(self, block: Samples, slack: float) -> Samples:
-        """What to play first after a gap: silence that restores the margin, then the block, faded in."""
+    def resume(self, block: Samples, slack: float, *, mid_burst: bool = False) -> Samples:
+        """What to play first after a gap: silence that restores the margin, then the block, faded in.
+
+        A microphone may deliver several blocks at once, and the last of them needs the most slack.
+        """
+        wanted = max(self._margin, self._peak) if mid_burst else self._margin
         self._forget()
         self._to_cut, self._cut_tail = 0, np.zeros_like(self._ramp)
-        silence = np.zeros(round(min(max(self._margin - slack, 0), 2 * MAX_MARGIN) * self._rate), np.float32)
+        silence = np.zeros(round(min(max(wanted - slack, 0), 2 * MAX_MARGIN) * self._rate), np.float32)
         return np.concatenate((silence, self._splice(self._stretch(block, self._speed))))
 
     def pace(self, block: Samples, slack: float) -> Samples:
@@ -51,7 +56,7 @@ class Pacer:
         samples = self._stretch(block, self._speed)
         if self._to_cut or len(self._cut_tail):
             return self._splice(samples)
-        self._lowest = min(self._lowest, slack)
+        self._lowest, self._highest = min(self._lowest, slack), max(self._highest, slack)
         self._elapsed += len(samples) / self._rate
         if self._elapsed >= WINDOW:
             self._steer()
@@ -63,6 +68,7 @@ class Pacer:
         self._worst += (1 - self._speed + (self._lowest - self._worst) / NEAR_MISS_MEMORY) * self._elapsed
         self._worst = min(self._worst, self._lowest) if self._lows else self._lowest
         self._lows.append(self._lowest)
+        self._peak, self._highest = self._highest, 0.0
         self._lowest, self._elapsed = math.inf, 0.0
         backlog = min(self._lows) - self._margin
         if backlog > CUT_ABOVE and len(self._lows) == WINDOWS_KEPT:

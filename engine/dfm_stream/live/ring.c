@@ -119,6 +119,17 @@ int64_t ring_wait(Ring *ring, int64_t frames) {
     return ring->closed ? 0 : ring_fill(ring);
 }
 
+/* Sleeps through up to `most` frames of zeros, and returns how many came before a sound or the close. */
+int64_t ring_wait_for_sound(Ring *ring, int64_t most) {
+    int64_t frames = 0;
+    for (; frames < most && ring_wait(ring, frames + 1); frames++) {
+        const float *frame = ring->samples + (ring->read + frames) % ring->capacity * ring->channels;
+        for (int64_t channel = 0; channel < ring->channels; channel++)
+            if (frame[channel] != 0) return frames;
+    }
+    return frames;
+}
+
 void ring_close(Ring *ring) {
     ring->closed = 1;
     bell_ring(&ring->bell);

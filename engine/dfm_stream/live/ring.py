@@ -27,6 +27,7 @@ for _function, _result, _arguments in (
     (_quick.ring_write, c_int64, [c_void_p, c_void_p, c_int64]),
     (_quick.ring_read, c_int64, [c_void_p, c_void_p, c_int64]),
     (_blocking.ring_wait, c_int64, [c_void_p, c_int64]),
+    (_blocking.ring_wait_for_sound, c_int64, [c_void_p, c_int64]),
 ):
     _function.restype, _function.argtypes = _result, cast(Any, _arguments)
 
@@ -81,6 +82,10 @@ class Ring:
     def wait(self, frames: int) -> int:
         """Sleep until the capture callback has delivered `frames`. Returns the fill, or 0 once closed."""
         return int(_blocking.ring_wait(self.address, frames))
+
+    def wait_for_sound(self, most: int) -> int:
+        """Sleep through up to `most` frames of zeros. Returns how many came before a sound or the close."""
+        return int(_blocking.ring_wait_for_sound(self.address, most))
 
     def close(self) -> None:
         _quick.ring_close(self.address)

@@ -18,6 +18,8 @@ from dfm_stream.stft import Samples
 LATE_SHARE = 0.5
 # After a late block, this much audio gets a single step.
 HURRY_SECONDS = 1.0
+# A muted microphone often sends zeros. After this long the worker dozes, and only reports them, a nap at a time.
+DOZE_AFTER_SECONDS, NAP_SECONDS = 2.0, 0.2
 
 
 class BlockReport(NamedTuple):
@@ -41,7 +43,8 @@ class Worker:
         self._block_seconds = enhancer.block_samples / enhancer.sample_rate
         self._pick = ChannelPicker(capture.channels, self._block_seconds)
         self._pacer = Pacer(enhancer.output_rate, output_rate)
-        self._hurry_seconds = 0.0
+        self._hurry_seconds = self._silent_seconds = 0.0
+        self._waking = False
         self._shortfalls_seen: int | None = None
         self._gaps = self._underflows = self._underflows_seen = 0
         self._next_playback, self._finished_at = playback, -math.inf
@@ -65,10 +68,25 @@ class Worker:
         """Until the capture ring is closed."""
         while self._capture.wait(self._enhancer.block_samples):
             self.step()
+            while self._silent_seconds >= DOZE_AFTER_SECONDS:
+                self.nap()
+
+    def nap(self) -> None:
+        """Zeros give zeros and leave the engine's state as it is, and an empty playback ring plays zeros too."""
+        enhancer, size = self._enhancer, self._enhancer.block_samples
+        most = math.ceil(NAP_SECONDS / self._block_seconds) * size
+        if frames := self._capture.wait_for_sound(most) // size * size:
+            raw = self._capture.read(frames)[:, 0]
+            clean = np.zeros(frames * enhancer.output_rate // enhancer.sample_rate, np.float32)
+            self._reports.append(BlockReport(raw, clean, 0, 0, 0, math.inf, self._ran_dry()))
+            self._waking, self._finished_at = True, -math.inf
+        if frames < most:
+            self._silent_seconds = 0
 
     def step(self) -> None:
         enhancer, started = self._enhancer, time.perf_counter()
         raw = self._pick(self._capture.read(enhancer.block_samples))
+        self._silent_seconds = 0 if np.count_nonzero(raw) else self._silent_seconds + self._block_seconds
         enhancer.step_limit = 1 if self._hurry_seconds > 0 else MAX_STEPS
         clean = enhancer.process(raw)
         self._follow_move()
@@ -97,7 +115,10 @@ class Worker:
         playback = self._playback
         fill, shortfalls, idle = playback.fill, playback.shortfalls, playback.seconds_since_played
         slack = fill / self._output_rate - idle
-        if shortfalls == self._shortfalls_seen:
+        if self._waking and idle >= 0:
+            playback.write(self._pacer.resume(clean, slack, mid_burst=True)[:, None])
+            self._waking, self._shortfalls_seen = False, playback.shortfalls
+        elif shortfalls == self._shortfalls_seen:
             playback.write(self._pacer.pace(clean, slack)[:, None])
         # After a gap only the newest block is played: the moment for the others has passed.
         elif idle >= 0 and self._capture.fill < self._enhancer.block_samples:

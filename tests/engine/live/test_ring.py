@@ -30,6 +30,16 @@ def numbered(count, channels=2):
     return np.arange(1, count * channels + 1, dtype=np.float32).reshape(-1, channels)
 
 
+@given(st.integers(0, 40), st.integers(0, 1), st.integers(1, 50), st.integers(0, 63))
+def test_waiting_for_sound_counts_the_zeros_before_it_on_any_channel(zeros, channel, most, start):
+    ring, frames = Ring(64, 2), np.zeros((zeros + 1, 2), np.float32)
+    ring.read(ring.write(numbered(start)))
+    frames[-1, channel] = 1e-30
+    capture(ring, frames)
+    assert ring.wait_for_sound(most) == min(zeros, most)
+    assert ring.fill == len(frames)
+
+
 def test_nothing_is_lost_or_reordered_between_two_threads():
     ring, sent = Ring(40009, 2), numbered(8_000_000)
 

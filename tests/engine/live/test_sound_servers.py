@@ -106,6 +106,16 @@ def test_short_stalls_bring_a_deeper_output_stream_that_replaces_the_first(serve
     assert not speakers.any()
 
 
+def test_speech_after_long_zeros_is_cleaned_and_the_recording_keeps_their_length(server, tmp_path):
+    with server.dfm_stream("--record", tmp_path):
+        time.sleep(5)
+        (virtual,) = server.speak_and_listen(NOISY, "dfm_stream")
+    assert_cleaned(virtual)
+    raw, clean = (soundfile.read(next(tmp_path.glob(f"*-{kind}.flac")))[0] for kind in ("raw", "clean"))
+    assert np.flatnonzero(raw)[0] > 4 * RATE
+    assert si_sdr(enhance(raw, RATE)[: len(clean)], clean) > 25
+
+
 def test_a_server_restart_is_survived(server):
     with server.dfm_stream():
         server.stop()

@@ -1,6 +1,7 @@
 """The worker between two devices on a simulated clock."""
 
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from dfm_stream.live.channel_picker import ChannelPicker
 from dfm_stream.live.ring import Ring
 from dfm_stream.live.worker import Worker
 from support.signals import decibels
+from support.sound_server import wait_for
 
 RATE, BLOCK, TONE_HZ = 8000, 80, 200
 
@@ -144,6 +146,43 @@ def test_the_worker_moves_to_a_new_output_once_that_plays_and_keeps_its_count():
     assert step() == (False, True)
     assert [report.device_ran_dry for report in reports] == [True, False, False]
     assert worker.dropouts == 2
+
+
+@pytest.mark.parametrize("onset", range(0, 4 * BLOCK, 50))
+def test_zeros_are_napped_through_and_the_first_sound_is_played_whole(onset, monkeypatch):
+    """The microphone delivers four blocks at once, and the margin from its first gaps has faded."""
+    monkeypatch.setattr("dfm_stream.live.pacer.MARGIN_HALF_LIFE", 0.5)
+    speaker, capture, reports, played = Speaker(RATE, 40, 0), Ring(RATE, 1), deque(), []
+    worker, write = Worker(PassThrough(), capture, speaker, RATE, reports), speaker.write
+    speaker.write = lambda frames: (played.append(frames), write(frames))
+    audio = np.zeros((10 * RATE, 1), np.float32)
+    audio[8 * RATE + onset : 9 * RATE] = 1
+    for index, burst in enumerate(np.split(audio, 250)):
+        capture.write(burst)
+        speaker.run_until(index * 0.04 + 0.01)
+        if index == 199:
+            settled = worker.dropouts
+        if 180 <= index <= 200 and not index % 5:
+            worker.nap()
+        while capture.fill and not 176 <= index < 200:
+            worker.step()
+    assert worker.dropouts == settled
+    assert len(reports) < 920
+    np.testing.assert_array_equal(np.concatenate([report.raw for report in reports]), audio[:, 0])
+    assert np.concatenate(played).sum() == pytest.approx(audio.sum(), abs=20)
+
+
+def test_the_worker_dozes_after_two_seconds_of_zeros_until_it_is_closed():
+    capture, reports = Ring(4 * RATE, 1), deque()
+    capture.write(np.zeros((4 * RATE, 1), np.float32))
+    with ThreadPoolExecutor() as thread:
+        work = thread.submit(Worker(PassThrough(), capture, Ring(RATE, 1), RATE, reports).run)
+        try:
+            wait_for(lambda: capture.fill < RATE // 2, "the zeros to be taken", 10)
+        finally:
+            capture.close()
+    work.result()
+    assert 200 < len(reports) < 215
 
 
 def test_late_blocks_take_one_step_for_a_while(monkeypatch):
