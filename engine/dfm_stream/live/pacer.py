@@ -40,12 +40,13 @@ class Pacer:
     def widen_margin(self) -> None:
         self._margin = min(self._margin + MARGIN_STEP, MAX_MARGIN)
 
-    def resume(self, block: Samples, slack: float, *, mid_burst: bool = False) -> Samples:
+    def resume(self, block: Samples, slack: float, waiting: float = math.inf) -> Samples:
         """What to play first after a gap: silence that restores the margin, then the block, faded in.
 
-        A microphone may deliver several blocks at once, and the last of them needs the most slack.
+        A microphone may deliver several blocks at once. The fewer seconds of them are still `waiting`, the more slack
+        this one needs to last until the next lot.
         """
-        wanted = max(self._margin, self._peak) if mid_burst else self._margin
+        wanted = max(self._margin, self._peak - waiting)
         self._forget()
         self._to_cut, self._cut_tail = 0, np.zeros_like(self._ramp)
         silence = np.zeros(round(min(max(wanted - slack, 0), 2 * MAX_MARGIN) * self._rate), np.float32)

@@ -116,7 +116,8 @@ class Worker:
         fill, shortfalls, idle = playback.fill, playback.shortfalls, playback.seconds_since_played
         slack = fill / self._output_rate - idle
         if self._waking and idle >= 0:
-            playback.write(self._pacer.resume(clean, slack, mid_burst=True)[:, None])
+            waiting = self._capture.fill / self._enhancer.sample_rate
+            playback.write(self._pacer.resume(clean, slack, waiting)[:, None])
             self._waking, self._shortfalls_seen = False, playback.shortfalls
         elif shortfalls == self._shortfalls_seen:
             playback.write(self._pacer.pace(clean, slack)[:, None])
