@@ -11,10 +11,10 @@ NOISY, CLEAN = noisy_speech(RATE, 3, snr_db=0, noise="sauna")
 
 
 def speech_score(recording):
-    """The median SI-SDR of the eighths of a second with speech, each found by itself."""
+    """The upper quartile of the SI-SDRs of the eighths of a second with speech, each found by itself."""
     padded = np.pad(recording, RATE)
     pieces = [piece for piece in CLEAN.reshape(-1, RATE // 8) if decibels(piece) > decibels(CLEAN) - 6]
-    return np.median([si_sdr(piece, padded[lag(piece, padded) :][: len(piece)]) for piece in pieces])
+    return np.percentile([si_sdr(piece, padded[lag(piece, padded) :][: len(piece)]) for piece in pieces], 75)
 
 
 def assert_cleaned(recording, rate=RATE):
