@@ -140,7 +140,7 @@ def test_both_narrow_networks_learn(corpus, tmp_path):
         assert train([config, *corpus, "-o", str(tmp_path / str(steps))]) == 0
     speech, noise, cache = map(Path, corpus[1::2])
     mixer = load_dataset(load_config(config), [speech], [noise], cache).training
-    new_scenes = mix_batch(mixer, np.random.default_rng(1), 48, 2)
+    new_scenes = mix_batch(mixer, np.random.default_rng(1), 48)
     before, after = (objectives(load_checkpoint(tmp_path / steps), new_scenes) for steps in ("1", "200"))
     assert np.all(after < 0.9 * before), (before, after)
 

@@ -1,42 +1,76 @@
-"""Hands the trainer each segment with the recurrent states to start it from."""
+"""Cuts scenes into segments, and hands the trainer each with the recurrent states to start it from."""
 
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dfm_train.data.batches import Batch, Segment
+from dfm_train.data.batches import Batch
 from dfm_train.flow.unroll import StepState
 
-# Repeats are drawn from this many of the latest segments, which stay on the device.
-RECENT_SEGMENTS = 256
+# Scenes take turns in this many lanes, so that successive updates do not see the same voices.
+LANES = 4
+# How often a new scene starts from fresh state. The rest inherit it, as in a long call.
+FRESH_START = 0.5
+# Repeats are drawn from this many of the latest batches, which stay on the device.
+RECENT_BATCHES = 64
+
+
+@dataclass
+class Lane:
+    segments: deque[Batch] = field(default_factory=deque)
+    states: list[StepState] | None = None
 
 
 class Feed:
-    """One segment in every `repeats` is new. The others are recent ones, for a GPU that outruns the mixing."""
+    """One batch of scenes in every `repeats` is new. The rest regroup recent ones, for a GPU that outruns mixing."""
 
-    def __init__(self, segments: Iterable[Segment], fresh: list[StepState], repeats: int, device: torch.device) -> None:
-        self._segments, self._fresh, self._repeats, self._device = iter(segments), fresh, repeats, device
-        self._lanes: dict[int, list[StepState]] = {}
-        self._recent: deque[tuple[Batch, list[StepState]]] = deque(maxlen=RECENT_SEGMENTS if repeats > 1 else 1)
-        self._taken, self._lane, self._repeated = 0, 0, False
+    def __init__(
+        self,
+        scenes: Iterable[Batch],
+        segment_frames: int,
+        fresh: list[StepState],
+        repeats: int,
+        rng: np.random.Generator,
+        device: torch.device,
+    ) -> None:
+        self._scenes, self._segment_frames, self._fresh = iter(scenes), segment_frames, fresh
+        self._repeats, self._rng, self._device = repeats, rng, device
+        self._lanes, self._opened = deque(Lane() for _ in range(LANES)), 0
+        self._recent: deque[Batch] = deque(maxlen=RECENT_BATCHES if repeats > 1 else 1)
 
-    def take(self, rng: np.random.Generator) -> tuple[Batch, list[StepState]]:
-        self._repeated = bool(self._taken % self._repeats)
-        self._taken += 1
-        if self._repeated:
-            return self._recent[rng.integers(len(self._recent))]
-        batch, self._lane, keep_state = next(self._segments)
-        states = self._lanes.pop(self._lane, self._fresh)
-        self._recent.append((batch.to(self._device), _kept(states, keep_state.to(self._device, non_blocking=True))))
-        return self._recent[-1]
+    def take(self) -> tuple[Batch, list[StepState]]:
+        self._lanes.rotate()
+        lane = self._lanes[0]
+        states, lane.states = lane.states or self._fresh, None
+        keep = np.ones(len(states[0].encoder[0]), np.float32)
+        if not lane.segments:
+            lane.segments.extend(self._open_scenes())
+            keep *= self._rng.random(len(keep)) > FRESH_START
+        return lane.segments.popleft(), _kept(states, torch.from_numpy(keep).to(self._device, non_blocking=True))
 
     def carry(self, states: list[StepState]) -> None:
         """Start the next segment of the last one's lane from `states`. Without this call it starts afresh."""
-        if not self._repeated:
-            self._lanes[self._lane] = states
+        self._lanes[0].states = states
+
+    def _open_scenes(self) -> list[Batch]:
+        number, self._opened = self._opened, self._opened + 1
+        segments = (self._regrouped() if number % self._repeats else self._new()).cut(self._segment_frames, 1)
+        # Shorter first scenes stagger the lanes.
+        return segments[: 1 + number % len(segments)] if number < LANES else segments
+
+    def _new(self) -> Batch:
+        self._recent.append(next(self._scenes).to(self._device))
+        return self._recent[-1]
+
+    def _regrouped(self) -> Batch:
+        """Each stream takes its scene from another recent batch."""
+        sources = self._rng.integers(len(self._recent), size=len(self._recent[0].noisy))
+        scenes = [[part[stream] for part in self._recent[source]] for stream, source in enumerate(sources)]
+        return Batch(*map(torch.stack, zip(*scenes, strict=True)))
 
 
 def _kept(states: list[StepState], keep: Tensor) -> list[StepState]:

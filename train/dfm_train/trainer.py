@@ -21,7 +21,7 @@ from dfm_stream.atomic import atomic_path
 from dfm_stream.errors import DfmError
 from dfm_train.checkpoint import BEST_FILE, RESUME_FILE, Checkpoint, scores_file
 from dfm_train.cuda_graph import Replayed
-from dfm_train.data.batches import LANES, Batch, Segments
+from dfm_train.data.batches import Batch, SceneBatches, segment_frames
 from dfm_train.data.dataset import Dataset
 from dfm_train.feed import Feed
 from dfm_train.flow.unroll import StepState, initial_step_state
@@ -72,14 +72,14 @@ class StageTrainer:
         seed = [config.seed, len(self._checkpoint.history), first_step]
         # All processes draw the same step counts, so that none waits for another.
         rng = np.random.default_rng(seed)
-        feed = self._open_feed([*seed, hardware.rank])
+        feed = self._open_feed([*seed, 1 + hardware.rank])
         differentiate, update = self._accelerate(rng)
         curves = SummaryWriter(self._run.folder / "curves") if hardware.leads else None
         bar = tqdm(desc=self._live.name, initial=first_step, total=settings.steps, disable=not hardware.leads)
         losses, bad_steps, saved_at = [], 0, time.monotonic()
 
         while (step := self._progress["step"] + 1) <= settings.steps:
-            loss, finite, states = differentiate(*feed.take(rng))
+            loss, finite, states = differentiate(*feed.take())
             losses.append(loss.item())
             bad_steps = 0 if finite else bad_steps + 1
             if not bad_steps:
@@ -112,14 +112,11 @@ class StageTrainer:
             curves.close()
 
     def _open_feed(self, seed: list[int]) -> Feed:
-        settings = self._settings
-        segments = Segments(self._run.dataset.training, settings.batch, seed)
-        # A worker mixes whole scenes, so its segments come in bursts.
-        ahead = LANES * self._checkpoint.config.data.segments_per_scene if self._run.workers else None
-        on_gpu = self._device.type == "cuda"
-        loader = DataLoader(segments, None, num_workers=self._run.workers, prefetch_factor=ahead, pin_memory=on_gpu)
+        settings, mixer = self._settings, self._run.dataset.training
+        scenes = SceneBatches(mixer, settings.batch, seed)
+        loader = DataLoader(scenes, None, num_workers=self._run.workers, pin_memory=self._device.type == "cuda")
         fresh = [initial_step_state(self._average.model, settings.batch)] * self._live.most_calls
-        return Feed(loader, fresh, settings.repeats, self._device)
+        return Feed(loader, segment_frames(mixer), fresh, settings.repeats, np.random.default_rng(seed), self._device)
 
     def _accelerate(self, rng: np.random.Generator) -> tuple[Differentiate, Callable[[], None]]:
         """The two halves of a step, as fast as the config and the hardware allow."""

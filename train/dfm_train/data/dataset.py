@@ -40,5 +40,5 @@ def open_mixers(
 def load_dataset(config: Config, speech_folders: Sequence[Path], noise_folders: Sequence[Path], cache: Path) -> Dataset:
     training, held_out = open_mixers(config, speech_folders, noise_folders, cache)
     rng = np.random.default_rng(VALIDATION_SEED)
-    scenes = mix_batch(held_out, rng, config.data.validation_scenes, config.data.segments_per_scene)
+    scenes = mix_batch(held_out, rng, config.data.validation_scenes)
     return Dataset(training, scenes.cut(VALIDATION_BATCH, 0))
