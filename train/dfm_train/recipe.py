@@ -14,6 +14,7 @@ from dfm_train.checkpoint import RESUME_FILE, Checkpoint, load_checkpoint
 from dfm_train.config import VELOCITY_NET_KEYS, Config
 from dfm_train.data.dataset import load_dataset
 from dfm_train.hardware import open_hardware
+from dfm_train.networks.growth import GROWING_KEYS, can_grow, grow
 from dfm_train.networks.model import DfmModel
 from dfm_train.stages.difficulty import DifficultyStage
 from dfm_train.stages.discriminative import DiscriminativeStage
@@ -92,12 +93,27 @@ def _initialised(config: Config, init: str) -> Checkpoint:
     earlier = load_checkpoint(init)
     config = _sized_like(config, earlier.config)
     if _encoder_settings(earlier.config) != _encoder_settings(config):
-        raise DfmError(f"the config's [network] and [signal] must match those of {init}, except for the velocity net")
+        return _grown(config, earlier, init)
     model = trained = earlier.model()
     if (earlier.config.network, earlier.config.signal) != (config.network, config.signal):
         model = DfmModel(config)
         model.adopt(trained)
         model.difficulty = trained.difficulty
+    return Checkpoint(config, {"weights": model.state_dict()}, earlier.history)
+
+
+def _grown(config: Config, earlier: Checkpoint, init: str) -> Checkpoint:
+    small, large = earlier.config.network, config.network
+    regrown = config.model_copy(update={"network": large.model_copy(update=small.model_dump(include=GROWING_KEYS))})
+    if _encoder_settings(earlier.config) != _encoder_settings(regrown) or not can_grow(small, large):
+        raise DfmError(
+            f"the config's [network] and [signal] must match those of {init}, except for the velocity net "
+            f"and for larger {', '.join(sorted(GROWING_KEYS))}"
+        )
+    if not config.discriminative.steps:
+        raise DfmError(f"the config's encoder is larger than that of {init}, so it needs discriminative.steps")
+    model = DfmModel(config)
+    grow(earlier.model(), small, model, large)
     return Checkpoint(config, {"weights": model.state_dict()}, earlier.history)
 
 
