@@ -17,7 +17,7 @@ def can_grow(small: NetworkConfig, large: NetworkConfig) -> bool:
 @torch.no_grad()
 def grow(trained: DfmModel, small: NetworkConfig, model: DfmModel, large: NetworkConfig) -> None:
     """New channels and layers start with no effect, and a new band as a copy of the nearest old one."""
-    patches = len(trained.encoder.patch_position)
+    patches = trained.get_parameter("encoder.patch_position").shape[0]
     centres = _centres(large.bands, patches)
     parents = _nearest_bands(_centres(small.bands, patches), centres)
     for part in ("encoder", "decoder"):
@@ -55,9 +55,9 @@ def _split_bands(name: str, value: Tensor, parents: Tensor, centres: Tensor) -> 
     if name.endswith("across.matrix"):
         return value[parents][:, parents] / copies[parents]
     if name.startswith("blocks.1.spread"):
-        return value.unflatten(0, (len(copies), -1))[parents].flatten(0, 1)
+        return torch.unflatten(value, 0, (len(copies), -1))[parents].flatten(0, 1)
     if name == "blocks.1.time.lstm.weight_ih_l0":
-        return (value.unflatten(1, (len(copies), -1))[:, parents] / copies[parents, None]).flatten(1)
+        return (torch.unflatten(value, 1, (len(copies), -1))[:, parents] / copies[parents, None]).flatten(1)
     return value
 
 
