@@ -40,7 +40,7 @@ def test_auto_spends_extra_steps_on_noisy_speech_only(eager_model):
     assert steps_on(noisy) > 1.05
     assert steps_on(clean) < 1.02
     assert steps_on(noisy - clean) < 1.02
-    # They buy nothing with the shipped weights.
+    # They buy almost nothing with the shipped weights.
     assert steps_on(noisy, "default") < 1.01
 
 
