@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,8 +104,8 @@ def _initialised(config: Config, init: str) -> Checkpoint:
 
 def _grown(config: Config, earlier: Checkpoint, init: str) -> Checkpoint:
     small, large = earlier.config.network, config.network
-    regrown = config.model_copy(update={"network": large.model_copy(update=small.model_dump(include=GROWING_KEYS))})
-    if _encoder_settings(earlier.config) != _encoder_settings(regrown) or not can_grow(small, large):
+    rest_matches = _encoder_settings(earlier.config, GROWING_KEYS) == _encoder_settings(config, GROWING_KEYS)
+    if not (rest_matches and can_grow(small, large)):
         raise DfmError(
             f"the config's [network] and [signal] must match those of {init}, except for the velocity net "
             f"and for larger {', '.join(sorted(GROWING_KEYS))}"
@@ -123,5 +123,6 @@ def _sized_like(config: Config, earlier: Config) -> Config:
     return config.model_copy(update={"network": config.network.model_copy(update=left_out)})
 
 
-def _encoder_settings(config: Config) -> object:
-    return config.network.model_dump(exclude=VELOCITY_NET_KEYS), dataclasses.replace(config.signal, heard_bins=None)
+def _encoder_settings(config: Config, ignoring: Iterable[str] = ()) -> object:
+    network = config.network.model_dump(exclude=VELOCITY_NET_KEYS.union(ignoring))
+    return network, dataclasses.replace(config.signal, heard_bins=None)
