@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import oaconvolve
-from scipy.signal.windows import tukey
 
 from dfm_stream.stft import Samples
 
@@ -41,18 +40,6 @@ def steppers(rng: Rng, rate: int, length: int) -> Samples:
         track += _oscillate(rng, np.repeat(pitches.clip(max=1500), moves), rate) * np.repeat(levels, moves)
     ring = white_noise(rng, rate, rate // 8) * np.exp(-rng.uniform(25, 200) / rate * np.arange(rate // 8))
     return np.asarray(oaconvolve(track, ring.astype(np.float32))[:length])
-
-
-def resonances(rng: Rng, rate: int, length: int) -> Samples:
-    """A whirring machine that hums now and then: as long as a syllable and as high as a voice, but level and dull."""
-    track, usual_hz = white_noise(rng, rate, length), np.exp(rng.uniform(np.log(130), np.log(500)))
-    usual_level, overtones = 10 ** rng.uniform(-0.8, 0.4), 10 ** rng.uniform(-1.5, -0.2)
-    for start in rng.integers(length, size=int(rng.uniform(0.7, 4) * length / rate) + 1):
-        part = track[start : start + int(rng.uniform(0.08, 0.6) * rate)]
-        pitch = usual_hz * rng.lognormal(0, 0.25) * np.linspace(1, rng.normal(1, 0.012), len(part))
-        tone = np.sin(2 * np.pi / rate * np.cumsum(pitch)) + overtones * _oscillate(rng, pitch, rate)
-        part += tone * tukey(len(part), rng.uniform(0.05, 0.6)) * usual_level * rng.lognormal(0, 0.6)
-    return track
 
 
 def siren(rng: Rng, rate: int, length: int) -> Samples:
@@ -98,11 +85,10 @@ def _oscillate(rng: Rng, pitch_hz: NDArray[np.floating], rate: int) -> Samples:
 
 # Each generator, its share, and the range of spectral tilt to give it, in dB per octave.
 GENERATORS = (
-    (white_noise, 0.31, (-9.0, 0.5)),
+    (white_noise, 0.43, (-9.0, 0.5)),
     (hum, 0.08, (-4.0, 0.5)),
     (motor, 0.15, (-2.0, 2.0)),
-    (steppers, 0.08, (-4.0, 1.0)),
-    (resonances, 0.16, (-7.0, -1.0)),
+    (steppers, 0.12, (-4.0, 1.0)),
     (siren, 0.08, (-2.0, 2.0)),
     (clatter, 0.14, (-2.0, 2.0)),
 )
