@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from rich.console import Console
@@ -15,6 +15,7 @@ from dfm_stream.files.recording import enhance_recording
 from dfm_stream.options import Options
 
 PROGRESS_STEP = 0.002
+SIGNAL_CHECK_SECONDS = 0.1
 
 
 class StoppedError(Exception):
@@ -93,7 +94,15 @@ def enhance_all(
 
     with progress, ThreadPoolExecutor(threads) as pool:
         try:
-            return list(pool.map(enhance_one, *zip(*jobs, strict=True))).count(False)
+            started = [pool.submit(enhance_one, *job) for job in jobs]
+            return [_interruptible_result(work) for work in started].count(False)
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)
+
+
+def _interruptible_result(work: Future[bool]) -> bool:
+    # An endless wait sleeps through a signal that another thread was handed, or that came just before it.
+    while not work.done():
+        wait([work], SIGNAL_CHECK_SECONDS)
+    return work.result()

@@ -2,6 +2,7 @@ import os
 import resource
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -134,11 +135,14 @@ def test_a_full_disk_leaves_the_old_output_and_no_scraps(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption_leaves_no_half_written_file(tmp_path, stop):
+@pytest.mark.parametrize("thread", ["main", "another"])
+def test_an_interruption_leaves_no_half_written_file(tmp_path, stop, thread):
     write(tmp_path / "a.wav", np.tile(NOISY, 900))
     process = subprocess.Popen(command("dfm-enhance", "a.wav", "-o", "b.wav"), stderr=subprocess.PIPE)
     wait_for(lambda: len(files(tmp_path)) == 2, "writing to start")
-    process.send_signal(stop)
+    # Any thread may be handed a signal. Linux picks the one that is named.
+    others = {int(task.name) for task in Path(f"/proc/{process.pid}/task").iterdir()} - {process.pid}
+    os.kill(process.pid if thread == "main" else max(others), stop)
     assert (process.communicate(timeout=60)[1], process.returncode) == (b"", 130)
     assert files(tmp_path) == ["a.wav"]
 
