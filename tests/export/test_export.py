@@ -22,7 +22,10 @@ def checkpoint():
     return load_checkpoint("default")
 
 
-@pytest.mark.parametrize(("name", "seconds"), [("default", 60), ("telephone", 3)])
+@pytest.mark.parametrize(
+    ("name", "seconds"),
+    [("default", 3), pytest.param("default", 60, marks=pytest.mark.slow), ("telephone", 3)],
+)
 def test_the_shipped_onnx_matches_the_shipped_weights_over_varying_steps(name, seconds):
     exported = load_model(name)
     assert largest_difference(exported, load_checkpoint(name).model(), probe_frames(exported.signal, seconds)) < 1e-3

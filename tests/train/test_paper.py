@@ -134,6 +134,7 @@ def objectives(checkpoint, batch):
     return np.array([stage(batch, states, np.random.default_rng(0))[0] for stage in stages])
 
 
+@pytest.mark.slow
 def test_both_narrow_networks_learn(corpus, tmp_path):
     for steps in (1, 200):
         config = small_config(tmp_path, discriminative=steps, velocity=min(steps, 60))

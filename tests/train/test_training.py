@@ -86,6 +86,7 @@ def test_init_takes_the_shipped_weights_and_the_encoder_stays_frozen(corpus, tmp
     assert weights(tmp_path / "run")["velocity.blocks.0.time_out.weight"].any()
 
 
+@pytest.mark.slow
 def test_gradients_can_pass_through_the_steps_and_reach_the_encoder(corpus, tmp_path):
     for gradients in ("step", "through", "encoder"):
         recipe = config(tmp_path, {"velocity": 2}, DATA, f'gradients = "{gradients}"\nstep_counts = [2]\n')
@@ -94,7 +95,9 @@ def test_gradients_can_pass_through_the_steps_and_reach_the_encoder(corpus, tmp_
     assert changed_networks(weights("default"), weights(tmp_path / "encoder")) == {"velocity", "encoder"}
 
 
-@pytest.mark.parametrize("predicts", ["isnr", "gsnr", "zeta"])
+@pytest.mark.parametrize(
+    "predicts", ["isnr", *(pytest.param(name, marks=pytest.mark.slow) for name in ("gsnr", "zeta"))]
+)
 def test_each_predictor_learns_its_quantity(corpus, tmp_path, predicts):
     stage = f'steps = 180\nbatch = 4\nwarmup_steps = 0\nlearning_rate = 0.01\nema = 0\npredicts = "{predicts}"\n'
     others = "[network]\nvelocity_blocks = 0\n[discriminative]\nsteps = 0\n[velocity]\nsteps = 0\n"
