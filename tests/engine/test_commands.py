@@ -1,14 +1,18 @@
 import importlib.metadata
 import json
+import os
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import soundfile
 
 import dfm_stream
-from support.commands import run
+from support.commands import command, run
 from support.signals import decibels, lag
+from support.sound_server import wait_for
 
 
 @pytest.mark.parametrize("name", ["dfm-stream", "dfm-enhance", "dfm-bench", "dfm-train", "dfm-eval", "dfm-export"])
@@ -80,6 +84,28 @@ def test_the_benchmark_sweeps_steps_and_splits_the_time_into_stages(tmp_path):
 def test_the_benchmark_refuses_a_wrong_case(arguments, message):
     result = run("dfm-bench", "--seconds", 1800, *arguments)
     assert (result.returncode, message in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("send", "stop"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGINT), (os.kill, signal.SIGTERM)]
+)
+def test_an_interrupted_benchmark_stops_quietly_and_leaves_no_process(send, stop):
+    arguments = command("dfm-bench", "--seconds", 1800, "--steps", 5)
+    process = subprocess.Popen(arguments, stderr=subprocess.PIPE, start_new_session=True)
+
+    def case_is_loading():
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        cases = [child for child in children if "spawn_main" in Path(f"/proc/{child}/cmdline").read_text()]
+        return any("numpy" in Path(f"/proc/{case}/maps").read_text() for case in cases)
+
+    wait_for(case_is_loading, "the case to start")
+    send(process.pid, stop)
+    try:
+        # A process that was left would hold the pipe open.
+        assert (process.communicate(timeout=20)[1], process.returncode) == (b"", 130)
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        raise
 
 
 def test_unknown_attributes_are_attribute_errors():

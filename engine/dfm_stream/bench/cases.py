@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dfm_stream.errors import DfmError
+from dfm_stream.interrupts import deaf_children, interruptible_result
 from dfm_stream.model_folder import load_model
 from dfm_stream.options import Options, block_frames, fixed_steps, whole_rate
 
@@ -50,7 +51,12 @@ def measure(case: Case, noisy: NDArray[np.float32], seconds: float) -> Result:
     launched_at = time.time()
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         try:
-            return process.submit(_measure_here, case, noisy, seconds, launched_at).result()
+            with deaf_children():
+                work = process.submit(_measure_here, case, noisy, seconds, launched_at)
+            return interruptible_result(work)
+        except KeyboardInterrupt:
+            process.kill_workers()
+            raise
         except BrokenProcessPool:
             raise DfmError(f"the case with {case.streams} streams was killed; it may need more memory") from None
 

@@ -17,6 +17,7 @@ from dfm_stream.cli.model_options import add_model_options, each_combination, mo
 from dfm_stream.demo import RECORDING
 from dfm_stream.devices import parse_device
 from dfm_stream.errors import DfmError
+from dfm_stream.interrupts import treat_kill_as_ctrl_c
 
 if TYPE_CHECKING:
     from dfm_stream.stft import Samples
@@ -41,6 +42,7 @@ def _bench(arguments: argparse.Namespace) -> None:
     if (gpu := parse_device(arguments.device)) is not None:
         machine += f", {gpu_name(gpu)}"
     print(f"{machine}\nOn {arguments.device}, with one thread.\n", flush=True)
+    treat_kill_as_ctrl_c()
     results = _time_live(settings[0]) if arguments.live else _sweep(arguments, settings, machine)
     if arguments.json:
         report = {"machine": machine, "options": model_options(settings[0]), "results": results}

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import signal
 import sys
 from io import BufferedIOBase
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import cast
 from dfm_stream.cli.command import Command, count
 from dfm_stream.cli.model_options import add_model_options, model_options
 from dfm_stream.errors import DfmError
+from dfm_stream.interrupts import treat_kill_as_ctrl_c
 
 STANDARD_STREAM = "-"
 
@@ -33,7 +33,7 @@ def _enhance(arguments: argparse.Namespace) -> int:
     options = model_options(arguments)
     # A wrong option is reported once, not for every file.
     Enhancer(48000, **options)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    treat_kill_as_ctrl_c()
     threads = arguments.jobs or ((os.cpu_count() or 1) if arguments.device == "cpu" else 1)
     failed = enhance_all(jobs, options, main.complain, overwrite=arguments.overwrite, threads=threads, plot=plot)
     if failed and len(jobs) > 1:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rich.console import Console
@@ -12,10 +12,10 @@ from dfm_stream.audio_files import find_audio
 from dfm_stream.errors import DfmError
 from dfm_stream.files.encoding import CONTAINERS, container_for
 from dfm_stream.files.recording import enhance_recording
+from dfm_stream.interrupts import interruptible_result
 from dfm_stream.options import Options
 
 PROGRESS_STEP = 0.002
-SIGNAL_CHECK_SECONDS = 0.1
 
 
 class StoppedError(Exception):
@@ -95,14 +95,7 @@ def enhance_all(
     with progress, ThreadPoolExecutor(threads) as pool:
         try:
             started = [pool.submit(enhance_one, *job) for job in jobs]
-            return [_interruptible_result(work) for work in started].count(False)
+            return [interruptible_result(work) for work in started].count(False)
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)
-
-
-def _interruptible_result(work: Future[bool]) -> bool:
-    # An endless wait sleeps through a signal that another thread was handed, or that came just before it.
-    while not work.done():
-        wait([work], SIGNAL_CHECK_SECONDS)
-    return work.result()
