@@ -4,22 +4,23 @@ import argparse
 import csv
 import functools
 import hashlib
-import io
 import re
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-import av
 import numpy as np
 import soundfile
 from scipy.signal import butter, sosfiltfilt
 from tqdm import tqdm
 
+from dfm_stream.files.decoding import read_mono
+
 # Maps each path in a source to a function that reads it.
 Files = dict[str, Callable[[], bytes]]
 # A file is high-passed only if that takes off more of its power than this.
 RUMBLE_SHARE = 0.01
+LONGEST_SECONDS = 3600
 
 
 def gather(table: Path, downloads: Path, corpus: Path) -> None:
@@ -62,14 +63,12 @@ def _package_files(name: str, version: str, folder: Path) -> Files:
 
 def _store(data: bytes, path: Path, high_pass_hz: float) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
     if path.suffix == ".m4a":
         # Training reads no AAC.
-        with av.open(io.BytesIO(data), "r") as container:
-            samples = np.concatenate([frame.to_ndarray().mean(0) for frame in container.decode(audio=0)])
-            _write(path.with_suffix(".flac"), samples, container.streams.audio[0].rate)
-        return
-    path.write_bytes(data)
-    if high_pass_hz:
+        _write(path.with_suffix(".flac"), *read_mono(path, LONGEST_SECONDS))
+        path.unlink()
+    elif high_pass_hz:
         samples, rate = soundfile.read(path)
         kept = sosfiltfilt(butter(4, high_pass_hz, "highpass", fs=rate, output="sos"), samples, axis=0)
         if np.sum((samples - kept) ** 2) > RUMBLE_SHARE * np.sum(samples**2):
