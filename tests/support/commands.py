@@ -1,8 +1,11 @@
 """Runs the installed commands, as users do."""
 
+import shutil
 import subprocess
 import sysconfig
 from pathlib import Path
+
+import pytest
 
 
 def command(name, *arguments):
@@ -13,6 +16,9 @@ def run(name, *arguments, **settings):
     result = subprocess.run(command(name, *arguments), capture_output=True, text=True, timeout=600, **settings)
     assert "Traceback" not in result.stderr, result.stderr
     return result
+
+
+needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
 
 
 def ffmpeg(*arguments):

@@ -1,13 +1,11 @@
 import runpy
-import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
-import pytest
 import soundfile
 
-from support.commands import ffmpeg
+from support.commands import ffmpeg, needs_ffmpeg
 
 gather = runpy.run_path(str(Path(__file__).parents[2] / "corpus" / "gather.py"))["gather"]
 RATE = 16000
@@ -47,7 +45,7 @@ def test_listed_files_are_sorted_by_speaker_once_each_and_without_rumble(tmp_pat
     np.testing.assert_allclose(soundfile.read(bob)[0][2000:-2000], tone(400)[2000:-2000], atol=0.003)
 
 
-@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
+@needs_ffmpeg
 def test_a_missing_repository_is_cloned_and_its_aac_becomes_flac(tmp_path, monkeypatch):
     source = tmp_path / "server" / "owner" / "streets"
     source.mkdir(parents=True)

@@ -1,7 +1,6 @@
 """What goes in comes out in kind. Inputs are made, and outputs judged, by the ffmpeg program."""
 
 import json
-import shutil
 import subprocess
 
 import numpy as np
@@ -11,10 +10,10 @@ import soundfile
 from dfm_stream import enhance
 from dfm_stream.cli.enhance import main
 from dfm_train.evaluation.measures import si_sdr
-from support.commands import ffmpeg
+from support.commands import ffmpeg, needs_ffmpeg
 from support.signals import lag, noisy_speech
 
-pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
+pytestmark = needs_ffmpeg
 NOISY = noisy_speech(48000, 3.0021)[0]
 PICTURE = ["-f", "lavfi", "-i", "testsrc=d=3:s=64x48:r=10"]
 
