@@ -46,6 +46,15 @@ def test_whisper_understands_enhanced_speech_no_worse(tmp_path, snr_db):
     assert scores["enhanced"]["word_errors"]["mean"] <= scores["noisy"]["word_errors"]["mean"]
 
 
+@pytest.mark.slow
+def test_words_lost_after_a_pause_count_as_errors():
+    from dfm_train.evaluation.transcripts import WordErrors
+
+    opening = np.pad(clip("man")[-20800:], (0, 16000))
+    speech = np.concatenate([opening, clip("woman", seconds=6)])
+    assert WordErrors("en")(speech, np.pad(opening, (0, len(speech) - len(opening))), 16000) > 0.5
+
+
 def test_enhancement_beats_the_baseline_on_every_measure(folders):
     arguments = [folders / "clean", folders / "noisy", "--baseline", "--steps", 2, "--json", folders / "scores.json"]
     assert main(list(map(str, arguments))) == 0

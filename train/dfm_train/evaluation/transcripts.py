@@ -21,6 +21,8 @@ except ModuleNotFoundError as error:
 MODEL = "openai/whisper-base"
 # Far more than speech has. It ends the loops that noise can send Whisper into.
 TOKENS_PER_SECOND = 10
+# As in Whisper's own command. A greedy search often ends the transcript at the first pause.
+BEAMS = 5
 
 
 class WordErrors:
@@ -39,7 +41,7 @@ class WordErrors:
         seconds = len(samples) / WIDEBAND_RATE
         settings = {
             "language": self._language,
-            "num_beams": 1,
+            "num_beams": BEAMS,
             "max_new_tokens": 10 + int(min(seconds, 30) * TOKENS_PER_SECOND),
         }
         try:
