@@ -6,7 +6,7 @@ import importlib.util
 import subprocess
 import sys
 import tempfile
-import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,17 +19,15 @@ from dfm_stream.enhancer import Enhancer, enhance
 
 Pcm = NDArray[np.int16]
 AGENT_FRAME = 960
+ROUNDS = 5
 # The least that a command can do: start, read, enhance.
 BARE_PROGRAM = "import sys, soundfile, dfm_stream; dfm_stream.enhance(*soundfile.read(sys.argv[1], dtype='float32'))"
 
 
-def timed(work: Callable[[], object], repeats: int) -> float:
-    spans = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        work()
-        spans.append(time.perf_counter() - started)
-    return min(spans)
+def fastest_seconds(cases: dict[str, Callable[[], object]]) -> dict[str, float]:
+    """The cases take turns, so that a slow spell of the machine does not fall on one alone."""
+    spans = [[timeit.timeit(work, number=1) for work in cases.values()] for _ in range(ROUNDS)]
+    return dict(zip(cases, np.min(spans, 0), strict=True))
 
 
 def commands(audio: Pcm, rate: int, path: Path) -> dict[str, Callable[[], object]]:
@@ -89,7 +87,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             files = (commands(audio, rate, Path(folder, f"in.{suffix}")) for suffix in ("wav", "flac", "mp3"))
             for group in (whole_signals(audio, rate), agent_frames(audio, rate), *files):
-                spans = {name: timed(work, 3 if seconds < 60 else 1) for name, work in group.items()}
+                spans = fastest_seconds(group)
                 for name, span in spans.items():
                     print(f"| {name} | {span:.3f} | {span / next(iter(spans.values())):.2f} |", flush=True)
 
