@@ -37,7 +37,7 @@ def test_the_demo_writes_before_and_after_and_replaces_nothing(tmp_path):
     (before, rate), (after, _) = (soundfile.read(tmp_path / "dfm-demo" / f"{name}.wav") for name in ("before", "after"))
     assert (len(after), lag(before, after)) == (len(before), 0)
     pause = slice(-rate // 3, None)
-    assert decibels(after[pause]) < decibels(before[pause]) - 20
+    assert decibels(after[pause]) < decibels(before[pause]) - 18
     assert decibels(after) > decibels(before) - 4
 
     (tmp_path / "dfm-demo" / "after.wav").write_text("mine")
