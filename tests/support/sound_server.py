@@ -22,7 +22,7 @@ def wait_for(condition, what, seconds=60):
 
 class SoundServer:
     def __init__(self, kind, home):
-        self.kind, self.home, self._processes = kind, home, []
+        self.kind, self.home, self.processes = kind, home, []
         hidden = ("DISPLAY", "PULSE_SOURCE", "PULSE_SINK", "PULSE_PROP")
         self.environment = {name: value for name, value in os.environ.items() if name not in hidden} | {
             "HOME": str(home),
@@ -62,8 +62,8 @@ class SoundServer:
         wait_for(lambda: self._set_defaults(), "the defaults")
 
     def stop(self):
-        while self._processes:
-            process = self._processes.pop()
+        while self.processes:
+            process = self.processes.pop()
             process.terminate()
             process.wait()
 
@@ -144,4 +144,4 @@ class SoundServer:
 
     def _spawn(self, *arguments):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        self._processes.append(subprocess.Popen(arguments, env=self.environment, **quiet))
+        self.processes.append(subprocess.Popen(arguments, env=self.environment, **quiet))
