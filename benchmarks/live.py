@@ -6,10 +6,8 @@ import os
 import signal
 import statistics
 import subprocess
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -17,22 +15,11 @@ import numpy as np
 
 from dfm_stream.cli.bench import ROUTES
 from support.commands import command
-from support.sound_server import SoundServer
+from support.sound_server import private_server
 
 SERVERS = ("pulseaudio", "pipewire")
 STALLED_RUN_SECONDS, SETTLING_SECONDS, IDLE_SECONDS = 70, 10, 20
 STALLS_MS, SECONDS_BETWEEN_STALLS = np.random.default_rng(0).permutation(np.linspace(5, 35, 12)), 4.3
-
-
-@contextmanager
-def private_server(kind: str) -> Iterator[SoundServer]:
-    with tempfile.TemporaryDirectory() as home:
-        server = SoundServer(kind, Path(home))
-        try:
-            server.start()
-            yield server
-        finally:
-            server.stop()
 
 
 def stall(groups: list[int], processes: list[int]) -> None:

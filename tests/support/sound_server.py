@@ -2,8 +2,10 @@
 
 import os
 import subprocess
+import tempfile
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 
@@ -145,3 +147,15 @@ class SoundServer:
     def _spawn(self, *arguments):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self.processes.append(subprocess.Popen(arguments, env=self.environment, **quiet))
+
+
+@contextmanager
+def private_server(kind):
+    # Socket paths must be short.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        server = SoundServer(kind, Path(home))
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()
